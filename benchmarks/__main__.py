@@ -11,7 +11,10 @@ from core.errors import ClickwakeError
 NAMES = (
     "kernel",
     "stream",
+    "rank",
     "quality",
+    "ratings",
+    "wording",
     "imbalance",
     "tuning",
     "ledger",

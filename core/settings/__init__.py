@@ -25,9 +25,13 @@ from core.consent import Rules
 from core.errors import ClickwakeError
 from core.mapping import Mapping
 from core.recipe import Recipe
+from core.settings.api import Api
 from core.settings.archive import Archive
+from core.settings.catalogue import Catalogue
 from core.settings.chain import Chain
+from core.settings.content import ContentRecipe
 from core.settings.ledger import Ledger, MySql
+from core.settings.rating import RatingRecipe
 from core.settings.sections import Kafka, Monitor, Privacy, Redis, Tls, Topics, Triton, Worker
 from core.settings.trainer import Trainer
 from core.settings.tuning import Tuning
@@ -77,8 +81,12 @@ class Settings(BaseSettings):
     chain: Chain = Chain()
     ledger: Ledger = Ledger()
     archive: Archive = Archive()
+    catalogue: Catalogue = Catalogue()
+    api: Api = Api()
     mapping: Mapping = Mapping()
     training: Recipe = Recipe()
+    content: ContentRecipe = ContentRecipe()
+    rating: RatingRecipe = RatingRecipe()
     tuning: Tuning = Tuning()
     trainer: Trainer = Trainer()
 

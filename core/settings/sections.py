@@ -31,7 +31,7 @@ Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 # Addresses appear in logs, so none may hold a password.
 Broker = Annotated[str, AfterValidator(_matching(r"([\w.-]+|\[[\w:.]+\])(:\d{1,5})?", "host:9092"))]
 Target = Annotated[str, AfterValidator(_matching(r"(?!\w+://[^/])[^@\s]*", "host:8001"))]
-_commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
+commas = BeforeValidator(lambda value: value.replace(",", " ").split() if isinstance(value, str) else value)
 
 
 class Section(BaseModel, frozen=True, extra="forbid", hide_input_in_errors=True):
@@ -63,14 +63,14 @@ class Sasl(Section, frozen=True):
 
 
 class Kafka(Section, frozen=True):
-    brokers: Annotated[tuple[Broker, ...], NoDecode, _commas] = ()
+    brokers: Annotated[tuple[Broker, ...], NoDecode, commas] = ()
     tls: Tls = Tls()
     sasl: Sasl | None = None
     group: Name = "clickwake.worker"
 
 
 class Topics(Section, frozen=True):
-    events: Annotated[tuple[Name, ...], NoDecode, _commas, Field(min_length=1)] = ("clickwake.events",)
+    events: Annotated[tuple[Name, ...], NoDecode, commas, Field(min_length=1)] = ("clickwake.events",)
     clicks: Name = "clickwake.predictions.click"
     interests: Name = "clickwake.predictions.interest"
     dead_letters: Name = "clickwake.dead-letters"

@@ -1,0 +1,1 @@
+"""The rating model: how a user would rate a product."""
