@@ -1,0 +1,1 @@
+"""Answers at bid time: the best ads for a user, within a deadline."""
