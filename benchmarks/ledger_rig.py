@@ -6,14 +6,13 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
 from chain.admin import deploy
-from chain.database import Database
 from clickwake.local import Anvil, Child, Kafka, MySql, provision
 from clickwake.local.stack import isolated
 from clickwake.topics import Reader, Sender
@@ -32,14 +31,16 @@ class Services(NamedTuple):
 
 
 @contextmanager
-def started() -> Iterator[Services]:
+def started(mysql: MySql | None = None) -> Iterator[Services]:
+    """A `mysql` that is given runs already, and goes on running."""
     with tempfile.TemporaryDirectory() as folder, ExitStack() as running:
-        services = Services(Kafka(Path(folder)), MySql(Path(folder)), Anvil(Path(folder)))
-        provision(*(service.software for service in services))
+        services = Services(Kafka(Path(folder)), mysql or MySql(Path(folder)), Anvil(Path(folder)))
+        own = [service for service in services if service is not mysql]
+        provision(*(service.software for service in own))
         with ThreadPoolExecutor() as pool:
-            list(pool.map(running.enter_context, services))
+            list(pool.map(running.enter_context, own))
         # Their state is thrown away, and a clean stop takes seconds.
-        for service in services:
+        for service in own:
             running.callback(service.child.kill)
         yield services
 
@@ -55,7 +56,7 @@ class Rig(ExitStack):
         self.overrides = {
             **isolated(name),
             "kafka.brokers": services.kafka.address,
-            "mysql.url": services.mysql.address,
+            "mysql.url": services.mysql.add_database(),
             "privacy.secret": secrets.token_hex(32),
             "ledger.master_secret": secrets.token_hex(32),
             "ledger.keys": str(self.folder / "keys"),
@@ -63,9 +64,6 @@ class Rig(ExitStack):
             "chain.private_key": services.anvil.funded_key(),
             **(overrides or {}),
         }
-        with closing(Database(self.settings.mysql)) as server:
-            server.query(f"CREATE DATABASE {name}")
-        self.overrides["mysql.url"] = f"{services.mysql.address.rpartition('/')[0]}/{name}"
         self.overrides["chain.contract"] = deploy(self.settings.chain)
         self._writers: list[Child] = []
 

@@ -11,12 +11,12 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from chain.contract import Checkpoint, Contract
-from chain.database import Database
 from chain.keys import Absent, Keys, location
 from chain.log import LOWEST_STORED_LEVEL, PAGE, Log
 from chain.merkle import HASH_BYTES, Frontier
-from chain.migrations import require_current
+from chain.migrations import SCHEMA
 from chain.rows import ERASED, ERASURES, REFUSALS, Row, Secrets, unseal
+from core.mysql import Database
 from core.settings import Settings
 
 _LOWEST, _HIGHEST = -(2**63), 2**63 - 1
@@ -59,7 +59,7 @@ class Audit(ExitStack):
         self._proven = 0
 
     def findings(self) -> Iterator[Finding]:
-        require_current(self._database)
+        SCHEMA.require_current(self._database)
         # The witnesses speak first, since the log may grow meanwhile.
         if self._contract is not None:
             self.anchored = self._contract.head().size

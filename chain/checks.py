@@ -3,20 +3,20 @@
 from contextlib import closing
 
 from chain.contract import Contract
-from chain.database import Database
 from chain.keys import Keys, location
 from chain.log import Log
-from chain.migrations import require_current
+from chain.migrations import SCHEMA
 from chain.reader import Reader
 from chain.rows import Secrets
 from chain.signer import Signer
 from core.errors import ClickwakeError
+from core.mysql import Database
 from core.settings import Settings
 
 
 def mysql(settings: Settings) -> str:
     with closing(Database(settings.mysql)) as database:
-        require_current(database)
+        SCHEMA.require_current(database)
         head = Log(database).head()
     if head is not None and settings.ledger.master_secret is not None:
         Secrets(settings).check(head)

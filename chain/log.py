@@ -6,9 +6,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from chain import merkle
-from chain.database import Database
 from chain.rows import ERASURES, Columns, Head, Row
 from core.errors import ClickwakeError
+from core.mysql import Database
 
 Item = TypeVar("Item")
 

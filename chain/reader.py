@@ -4,13 +4,13 @@ from contextlib import ExitStack, closing
 from functools import cached_property
 
 from chain.contract import Checkpoint, Contract
-from chain.database import Database
 from chain.keys import Keys, location
 from chain.log import Log
-from chain.migrations import require_current
+from chain.migrations import SCHEMA
 from chain.records import Entry, trusted
 from chain.rows import Secrets
 from core.errors import ClickwakeError
+from core.mysql import Database
 from core.privacy import ErasureRecord, Record
 from core.settings import Settings
 
@@ -31,7 +31,7 @@ class Reader(ExitStack):
 
     def entries(self, subject: str) -> list[Entry]:
         """All of the user's that can still be read, oldest first. After an erasure, that is the erasure."""
-        require_current(self._database)
+        SCHEMA.require_current(self._database)
         with self._database.transaction():
             if (head := self.log.head()) is not None:
                 self._secrets.check(head)
@@ -59,7 +59,7 @@ class Reader(ExitStack):
 
     def anchored(self) -> Checkpoint:
         """The newest confirmed checkpoint, once it is seen to be this log's."""
-        require_current(self._database)
+        SCHEMA.require_current(self._database)
         head = self.contract.head()
         if head.size > self.log.size() or head.root != self.log.root_at(head.size):
             raise ClickwakeError(

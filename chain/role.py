@@ -13,7 +13,6 @@ from functools import partial
 
 from chain import metrics
 from chain.anchor import Anchor
-from chain.database import Database
 from chain.intake import Batch, Intake
 from chain.log import Log
 from chain.records import Refusal
@@ -21,6 +20,7 @@ from chain.writer import MAX_IDLE_S, Writer
 from core.errors import ClickwakeError, OutageError
 from core.health import STOPPING, Health
 from core.monitor import monitoring
+from core.mysql import Database
 from core.privacy import Record
 from core.settings import Settings
 

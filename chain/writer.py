@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from itertools import chain, count
 from typing import Self
 
-from chain.database import Database
 from chain.keys import FIRST_STAMP, KeyStore, location
 from chain.log import LOWEST_STORED_LEVEL, Log, pages
 from chain.merkle import Frontier, leaf_hash
-from chain.migrations import migrate
+from chain.migrations import SCHEMA
 from chain.records import SALT_BYTES, Refusal, opened, salted, trusted
 from chain.rows import ERASURES, NONCE_BYTES, REFUSALS, Columns, Head, Secrets, randomness, seal
 from core.errors import ClickwakeError, OutageError
+from core.mysql import Database
 from core.privacy import ErasureRecord, Record
 from core.settings import Settings
 
@@ -70,7 +70,7 @@ class Writer:
     def _turn(self, *, adopting: bool = False) -> Iterator[None]:
         in_step, self._in_step = self._in_step, False
         if not in_step:
-            migrate(self._database)
+            SCHEMA.migrate(self._database)
             # Frees the locks of a writer whose machine vanished, which MySQL would keep for eight hours.
             self._database.query("SET SESSION wait_timeout = %s", MAX_IDLE_S)
             self._log.start(self._secrets.head(0, FIRST_STAMP))

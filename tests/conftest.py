@@ -4,10 +4,13 @@ import secrets
 import pytest
 from hypothesis import Phase, settings
 
+from clickwake.local import MySql
 from clickwake.local.stack import Stack, isolated
 from clickwake.simulator import Traffic, simulate
+from core.catalogue import Catalogue
 from core.recipe import Recipe
 from core.registry import Registry
+from core.settings import Settings
 from tests.live import Live
 
 # Shrinking can take minutes. To see a failure at its smallest, run with --hypothesis-profile=default.
@@ -49,6 +52,26 @@ def shared_stack(shared_registry, tmp_path_factory):
     """Kafka, Redis, Triton and the loader. A test that breaks one of them starts its own stack."""
     with Stack(tmp_path_factory.mktemp("stack"), {"registry": shared_registry.location}) as stack:
         yield stack
+
+
+@pytest.fixture(scope="session")
+def shared_mysql(tmp_path_factory):
+    """`add_database()` gives the URL of a new database. A test that breaks the server starts it again."""
+    with MySql(tmp_path_factory.mktemp("mysql")) as server:
+        yield server
+        server.child.kill()  # A clean stop takes seconds.
+
+
+@pytest.fixture
+def database(shared_mysql):
+    """The override that names an empty database of this test's own."""
+    return {"mysql.url": shared_mysql.add_database()}
+
+
+@pytest.fixture
+def catalogue(database):
+    with Catalogue(Settings.model_construct().replace(database)) as catalogue:
+        yield catalogue
 
 
 @pytest.fixture

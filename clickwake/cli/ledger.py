@@ -35,12 +35,12 @@ def deploy(
     """Bring MySQL's tables up to date and, unless chain.contract is set, deploy one and print its address."""
     from chain import admin
     from chain.contract import Contract
-    from chain.database import Database
-    from chain.migrations import migrate
+    from chain.migrations import SCHEMA
+    from core.mysql import Database
 
     settings = _settings()
     with closing(Database(settings.mysql)) as database:
-        migrate(database)
+        SCHEMA.migrate(database)
     note("MySQL's tables are up to date.")
     if settings.chain.url is None:
         note("No chain.url is set, so no contract was deployed.")

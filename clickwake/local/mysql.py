@@ -5,12 +5,16 @@ import os
 import secrets
 import shutil
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from pydantic import SecretStr
 
 from clickwake.local.child import Child
 from clickwake.local.service import HOST, Service, start_and_wait
 from clickwake.local.software import Report, Software
+from core import settings
 from core.errors import ClickwakeError
 
 if TYPE_CHECKING:
@@ -79,6 +83,15 @@ class MySql(Service):
     @property
     def address(self) -> str:
         return f"mysql://clickwake:{self._password()}@{super().address}/clickwake"
+
+    def add_database(self) -> str:
+        """Make another empty database, and return its address."""
+        from core.mysql import Database
+
+        name = f"clickwake_{secrets.token_hex(4)}"
+        with closing(Database(settings.MySql(url=SecretStr(self.address)))) as server:
+            server.query(f"CREATE DATABASE {name}")
+        return f"{self.address.rpartition('/')[0]}/{name}"
 
     def _password(self) -> str:
         path = self.folder / "mysql-password"

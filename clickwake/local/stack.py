@@ -33,6 +33,7 @@ def isolated(name: str) -> dict[str, str]:
         "kafka.group": f"{name}.worker",
         "ledger.group": f"{name}.ledger",
         "archive.group": f"{name}.archiver",
+        "catalogue.group": f"{name}.catalogue",
         "redis.prefix": name,
     }
 

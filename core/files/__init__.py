@@ -1,4 +1,4 @@
-"""Events in files: JSON Lines, CSV and Parquet, gzipped or not."""
+"""Events and other records in files: JSON Lines, CSV and Parquet, gzipped or not."""
 
 import gzip
 import zlib
@@ -13,8 +13,9 @@ from core.errors import ClickwakeError
 from core.events import Event
 from core.files import delimited, json_lines, parquet
 from core.files.lines import BadFileError
+from core.files.tables import Layout, T, event_layout
 
-__all__ = ["read_events", "write_events"]
+__all__ = ["Layout", "read", "read_events", "write_events"]
 
 _FORMATS: dict[str, ModuleType] = {
     ".jsonl": json_lines,
@@ -26,14 +27,18 @@ _FORMATS: dict[str, ModuleType] = {
 _ALSO_READ: dict[str, ModuleType] = {".tsv": delimited, ".pq": parquet}
 
 
-def read_events(paths: Iterable[Path], codec: Codec) -> Iterator[Event]:
-    """Stream the events in files, in file order. Raises ClickwakeError at the first bad row.
+def read(paths: Iterable[Path], layout: Layout[T]) -> Iterator[T]:
+    """Stream the records in files, in file order. Raises ClickwakeError at the first bad row.
 
     The name tells the format. Any other name, a pipe's for one, means JSON Lines.
     """
     for path in paths:
         with _open(path, "rb") as file:
-            yield from (_FORMATS | _ALSO_READ).get(_suffix(path), json_lines).read(file, codec)
+            yield from (_FORMATS | _ALSO_READ).get(_suffix(path), json_lines).read(file, layout)
+
+
+def read_events(paths: Iterable[Path], codec: Codec) -> Iterator[Event]:
+    return read(paths, event_layout(codec))
 
 
 def write_events(path: Path, events: Iterable[Event]) -> None:

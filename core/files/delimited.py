@@ -12,12 +12,10 @@ from typing import BinaryIO
 
 import msgspec
 
-from core.codec import Codec
 from core.errors import BadEventError
 from core.events import Event
 from core.files.lines import BadFileError, read_lines
-from core.files.tables import Columns, known_names, spool_rows
-from core.mapping import Mapping
+from core.files.tables import Columns, Layout, T, spool_rows
 from core.records import LIST_SEPARATOR
 from core.values import show
 
@@ -26,13 +24,13 @@ _HEADER_WITHIN_LINES = 30
 _EMPTY = frozenset(("", "NULL", r"\N"))
 
 
-def read(file: BinaryIO, codec: Codec) -> Iterator[Event]:
+def read(file: BinaryIO, layout: Layout[T]) -> Iterator[T]:
     lines = _read_text(file)
     top = list(islice(lines, _HEADER_WITHIN_LINES))
-    skipped, separator = _find_header(top, codec.mapping)
+    skipped, separator = _find_header(top, layout)
     rows = _read_rows(chain(top[skipped:], lines), separator, skipped)
     number, header = next(rows)
-    columns = Columns(header, codec.mapping, f"line {number}")
+    columns = Columns(header, layout, f"line {number}")
     wanted, width = list(columns.index.items()), len(header)
     named = max(index for index, title in enumerate(header, 1) if title.strip())
     for number, cells in rows:
@@ -45,7 +43,7 @@ def read(file: BinaryIO, codec: Codec) -> Iterator[Event]:
                 f"line {number}",
             )
         try:
-            yield from codec.decode_row(
+            yield from layout.decode_row(
                 {name: cell for name, i in wanted if (cell := cells[i].strip()) not in _EMPTY}
             )
         except BadEventError as error:
@@ -63,22 +61,21 @@ def _read_text(file: BinaryIO) -> Iterator[str]:
             raise BadFileError("the text is not UTF-8. Save the file as CSV UTF-8.", place) from None
 
 
-def _find_header(lines: list[str], mapping: Mapping) -> tuple[int, str]:
+def _find_header(lines: list[str], layout: Layout[T]) -> tuple[int, str]:
     """The line and the separator that give the most known columns. Lines above it are titles."""
-    # One match alone may be a value, such as "rating".
-    most, best = 1, None
+    most, best = layout.least_columns - 1, None
     for index, line in enumerate(lines):
         for separator in _SEPARATORS:
             with suppress(csv.Error):
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-                if (count := len(set(filter(None, known_names(cells, mapping))))) > most:
+                if (count := len(set(filter(None, layout.names(cells))))) > most:
                     most, best = count, (index, separator)
     if not lines:
         raise BadFileError("the file is empty. Export it again.")
     if best is None:
         raise BadFileError(
-            f"found no header with columns such as type, id and ts (the file starts {show(lines[0])})."
-            " Add one, or name the file's own columns in a mapping."
+            f"found no header with columns such as {layout.examples} (the file starts {show(lines[0])}). "
+            + layout.advice
         )
     return best
 

@@ -4,14 +4,15 @@ from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from core.codec import Codec, encode
+from core.codec import encode
 from core.errors import BadEventError
 from core.events import Event
 from core.files.lines import BadFileError, read_lines
+from core.files.tables import Layout, T
 
 
-def read(file: BinaryIO, codec: Codec) -> Iterator[Event]:
-    decode = codec.decode
+def read(file: BinaryIO, layout: Layout[T]) -> Iterator[T]:
+    decode = layout.decode
     for number, line in enumerate(read_lines(file), 1):
         try:
             yield from decode(line)

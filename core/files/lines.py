@@ -29,6 +29,6 @@ def _read_blocks(file: BinaryIO) -> Iterator[list[bytes]]:
         yield lines
         count += len(lines)
         if len(rest) > MAX_MESSAGE_BYTES:
-            reason = f"the line is longer than {MAX_MESSAGE_BYTES // 1024} KiB. Put one event on each line."
+            reason = f"the line is longer than {MAX_MESSAGE_BYTES // 1024} KiB. Put one record on each line."
             raise BadFileError(reason, f"line {count + 1}")
     yield [rest] if rest else []

@@ -8,25 +8,24 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import BinaryIO
 
-from core.codec import Codec
 from core.errors import BadEventError
 from core.events import Event
 from core.files.lines import BadFileError
-from core.files.tables import Columns, spool_rows
+from core.files.tables import Columns, Layout, T, spool_rows
 from core.records import LIST_FIELDS, PRIVACY_FIELDS
 
 _BATCH_ROWS = 16_384
 _FLAGS = ("converted", "personalised", *(f"privacy.{name}" for name in PRIVACY_FIELDS if name != "tcf"))
 
 
-def read(file: BinaryIO, codec: Codec) -> Iterator[Event]:
+def read(file: BinaryIO, layout: Layout[T]) -> Iterator[T]:
     with _polars_errors(), _seekable(file) as source:
         import polars as pl
 
         table = pl.scan_parquet(source)
-        columns = Columns(table.collect_schema().names(), codec.mapping)
+        columns = Columns(table.collect_schema().names(), layout)
         if not columns.index:
-            raise BadFileError("found no columns such as type, id and ts. Name the file's own in a mapping.")
+            raise BadFileError(f"found no columns such as {layout.examples}. {layout.advice}")
         table = table.select(pl.nth(index).alias(name) for name, index in columns.index.items())
         # Some writers do not mark their text as text.
         table = table.cast({pl.Binary: pl.String})
@@ -35,7 +34,7 @@ def read(file: BinaryIO, codec: Codec) -> Iterator[Event]:
         for number, cells in enumerate((cells for batch in batches for cells in batch.iter_rows()), 1):
             row = {name: cell for name, cell in zip(names, cells, strict=True) if cell not in (None, "")}
             try:
-                yield from codec.decode_row(row) if row else ()
+                yield from layout.decode_row(row) if row else ()
             except BadEventError as error:
                 raise columns.locate(error, f"row {number}") from None
 

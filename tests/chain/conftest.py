@@ -5,9 +5,9 @@ from tests.chain.ledger import Ledger
 
 
 @pytest.fixture(scope="session")
-def services():
+def services(shared_mysql):
     """Kafka, MySQL and Anvil. A test that breaks one starts it again."""
-    with started() as services:
+    with started(shared_mysql) as services:
         yield services
 
 

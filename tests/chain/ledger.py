@@ -5,12 +5,12 @@ from contextlib import closing
 from benchmarks.ledger_rig import Rig
 from chain.anchor import Anchor
 from chain.audit import Audit
-from chain.database import Database
 from chain.keys import SLOT_BYTES, Keys
 from chain.log import Log
 from chain.reader import Reader
 from chain.rows import Secrets
 from chain.writer import Writer
+from core.mysql import Database
 from core.privacy import ConsentRecord, ErasureRecord, ProtectRecord, Pseudonyms
 
 T0 = 1_767_225_600_000

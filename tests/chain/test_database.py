@@ -3,11 +3,11 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from chain import migrations
-from chain.database import Database
+from chain.migrations import SCHEMA
 from clickwake.local import MySql as LocalMySql
 from clickwake.local import free_port
 from core.errors import ClickwakeError, OutageError
+from core.mysql import Database
 from core.settings import MySql
 from tests.cli import refusal
 from tests.secure_services import Certificates
@@ -51,10 +51,10 @@ def test_a_wrong_password_or_address_stops_and_a_silent_port_is_an_outage(servic
 
 def test_migrations_run_in_order_once_and_a_newer_schema_is_refused(rig, monkeypatch):
     assert "holds no ledger" in refusal("ledger", "receipt", "ann", settings=rig.overrides)
-    rig.sql(migrations.MIGRATIONS[0][0])  # As far as a crash let the first one get.
+    rig.sql(SCHEMA.migrations[0][0])  # As far as a crash let the first one get.
     rig.write(rig.consent("ann"))
     with monkeypatch.context() as patch:
-        patch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, ("CREATE TABLE later (a INT)",)))
+        patch.setattr(SCHEMA, "migrations", (*SCHEMA.migrations, ("CREATE TABLE later (a INT)",)))
         assert rig.write() == rig.write() == 1
     assert rig.sql("SELECT version FROM ledger_migrations") == ((1,), (2,))
     with pytest.raises(ClickwakeError, match="at version 2"):

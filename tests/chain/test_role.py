@@ -4,7 +4,7 @@ from http.client import HTTPConnection
 from benchmarks.ledger_faults import QUICK, campaign
 from benchmarks.ledger_rig import wait_for
 from chain.contract import Contract
-from chain.migrations import migrate
+from chain.migrations import SCHEMA
 from clickwake.local import free_port
 
 
@@ -19,7 +19,7 @@ def test_faults_leave_every_record_logged_once_and_anchored(services):
 def test_the_role_waits_out_each_service_and_reports_it(rig):
     kafka, _, anvil = rig.services
     port, contract = free_port(), Contract(rig.settings.chain)
-    migrate(rig.database)
+    SCHEMA.migrate(rig.database)
     writer = rig.start_writer({"monitor.port": str(port)})
 
     def get(path):

@@ -5,13 +5,13 @@ from contextlib import closing
 import pytest
 from msgspec.structs import replace
 
-from chain.database import Database
 from chain.keys import SLOT_BYTES, KeyStore
 from chain.merkle import Frontier, verify_consistency, verify_inclusion
 from chain.reader import Reader
 from chain.rows import ERASED, unseal
 from chain.writer import Writer
 from core.errors import ClickwakeError, OutageError
+from core.mysql import Database
 from core.privacy import ErasureRecord
 from tests.chain.ledger import T0
 

@@ -2,9 +2,9 @@ import psutil
 import pymysql
 import pytest
 
-from chain.database import Database
 from clickwake.local import MySql
 from core import settings
+from core.mysql import Database
 
 
 def test_commits_survive_a_kill_and_only_the_password_gets_in_from_loopback(tmp_path):

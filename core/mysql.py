@@ -1,13 +1,15 @@
-"""One MySQL connection, whose failures are sorted into those to wait out and those to stop for."""
+"""MySQL: a connection whose failures are sorted into those to wait out and those to stop for, and schemas."""
 
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import pymysql
 from pymysql.constants import CR, ER
+from pymysql.cursors import Cursor
 
 from core.errors import ClickwakeError, OutageError
 from core.settings import MySql
@@ -42,14 +44,20 @@ class Database:
         self._connection: pymysql.Connection[Any] | None = None
 
     def query(self, sql: str, *values: object) -> tuple[tuple[Any, ...], ...]:
-        try:
-            self._connection = self._connection or pymysql.connect(**self._options)
-            with self._connection.cursor() as cursor:
-                cursor.execute(sql, values or None)
-                return tuple(cursor.fetchall())
-        except pymysql.MySQLError as error:
-            self.close()
-            raise self._sorted(error) from error
+        with self._cursor() as cursor:
+            cursor.execute(sql, values or None)
+            return tuple(cursor.fetchall())
+
+    def change(self, sql: str, *values: object) -> int:
+        """Returns how many rows it changed."""
+        with self._cursor() as cursor:
+            return cursor.execute(sql, values or None)
+
+    def insert(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+        """`sql` has the placeholders of one row. The rows go in statements of about a megabyte."""
+        if listed := list(rows):
+            with self._cursor() as cursor:
+                cursor.executemany(sql, listed)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -68,6 +76,16 @@ class Database:
             with suppress(pymysql.MySQLError):
                 connection.close()
 
+    @contextmanager
+    def _cursor(self) -> Iterator[Cursor]:
+        try:
+            self._connection = self._connection or pymysql.connect(**self._options)
+            with self._connection.cursor() as cursor:
+                yield cursor
+        except pymysql.MySQLError as error:
+            self.close()
+            raise self._sorted(error) from error
+
     def _sorted(self, error: pymysql.MySQLError) -> ClickwakeError:
         where = f"{self._options['host']}:{self._options['port']}"
         code, reason = error.args[0], error.args[-1]
@@ -78,6 +96,57 @@ class Database:
             f"MySQL at {where} cannot be used: {reason}. Check mysql.url, mysql.password, mysql.tls and "
             "the account's rights."
         )
+
+
+@dataclass
+class Schema:
+    """The tables whose names start with `name`, a version at a time.
+
+    MySQL commits each of the statements by itself, so each must be harmless to repeat after a crash.
+    """
+
+    name: str
+    command: str
+    """What migrates them."""
+    migrations: Sequence[Sequence[str]]
+
+    def migrate(self, database: Database) -> None:
+        """Bring the tables up to date. Where they are already, it needs no right to create any."""
+        if self._version(database) == len(self.migrations):
+            return
+        if database.query("SELECT GET_LOCK(%s, 10)", f"clickwake.{self.name}") != ((1,),):
+            raise OutageError("mysql", f"another process is migrating the {self.name}'s tables")
+        try:
+            database.query(f"CREATE TABLE IF NOT EXISTS {self.name}_migrations (version INT PRIMARY KEY)")
+            done = self._version(database)
+            for version, statements in enumerate(self.migrations[done:], done + 1):
+                for statement in statements:
+                    database.query(statement)
+                database.query(f"INSERT INTO {self.name}_migrations VALUES (%s)", version)
+        except OutageError:
+            raise
+        except ClickwakeError as error:
+            raise ClickwakeError(f"{error} Or run `{self.command}` as one that may make tables.") from error
+        finally:
+            database.close()  # Which frees the lock.
+
+    def require_current(self, database: Database) -> None:
+        if self._version(database) < len(self.migrations):
+            raise ClickwakeError(
+                f"The database at mysql.url holds no {self.name}, or an older one. Run `{self.command}`."
+            )
+
+    def _version(self, database: Database) -> int:
+        table = f"{self.name}_migrations"
+        if not database.query("SHOW TABLES LIKE %s", table):
+            return 0
+        version: int = database.query(f"SELECT COALESCE(MAX(version), 0) FROM {table}")[0][0]
+        if version > len(self.migrations):
+            raise ClickwakeError(
+                f"The {self.name}'s tables are at version {version}, and this Clickwake knows only "
+                f"{len(self.migrations)}. Upgrade it."
+            )
+        return version
 
 
 def _options(settings: MySql) -> dict[str, Any]:
