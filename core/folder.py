@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import partial
 from typing import TypeVar
 from uuid import uuid4
@@ -52,6 +53,15 @@ class Folder:
     def url(self) -> str:
         """The same wherever the process started."""
         return self._masked(self._fs.unstrip_protocol(self._root))
+
+    def within(self, name: str) -> "Folder":
+        inner = copy(self)
+        path, mark, query = (
+            self.location.partition("?") if "://" in self.location else (self.location, "", "")
+        )
+        inner.location, inner._root = f"{path.rstrip('/')}/{name}{mark}{query}", self._path(name)
+        inner._title = self._title.removesuffix(self.location) + inner.location
+        return inner
 
     def names(self, folder: str = "") -> list[str]:
         with self._storage("read"), suppress(FileNotFoundError):

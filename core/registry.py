@@ -5,6 +5,7 @@ current.json        the pointer
 3/...               the bundle's files, and its report
 replicas/           what each Triton server holds
 trainer/            the trainer's lock and notes
+content/, rating/   the other tasks' bundles and pointers, laid out as the click model's are
 """
 
 import time
@@ -12,13 +13,26 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
 from hashlib import sha256
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast, overload
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from core.bundle import Bundle
+from core.bundle import Bundle, Envelope
+from core.content.bundle import ContentBundle
 from core.errors import ClickwakeError
 from core.folder import CorruptError, Document, Folder
+from core.tasks import Task, option_for
+
+BUNDLES: dict[Task, type[Envelope]] = {"click": Bundle, "content": ContentBundle}
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    # Python 3.11's own takes no default, and Triton has no other.
+    Kind = typing_extensions.TypeVar("Kind", bound=Envelope, default=Bundle)
+else:
+    Kind = TypeVar("Kind")
 
 MAX_CANARY_SHARE = 0.5
 _POINTER = "current.json"
@@ -47,13 +61,14 @@ class _Index(Document, frozen=True):
     refusal: str = ""
 
 
-class Model:
+class Model(Generic[Kind]):
     """A bundle, as one version of a registry."""
 
-    def __init__(self, version: str, files: Mapping[str, bytes]) -> None:
+    def __init__(self, version: str, files: Mapping[str, bytes], task: Task = "click") -> None:
         self.version = version
         self.files = files
-        self.bundle = Bundle.from_files(files)
+        self.task = task
+        self.bundle = cast(Kind, BUNDLES[task].from_files(files))
 
     @cached_property
     def digest(self) -> str:
@@ -61,9 +76,21 @@ class Model:
         return sha256(b"".join(self.files[name] for name in sorted(self.files))).hexdigest()[:12]
 
 
-class Registry:
-    def __init__(self, location: str) -> None:
+class Registry(Generic[Kind]):
+    """One task's models."""
+
+    @overload
+    def __init__(self: "Registry[Bundle]", location: str, task: Literal["click"] = "click") -> None: ...
+    @overload
+    def __init__(self: "Registry[ContentBundle]", location: str, task: Literal["content"]) -> None: ...
+    @overload
+    def __init__(self: "Registry[Any]", location: str, task: Task) -> None: ...
+
+    def __init__(self, location: str, task: Task = "click") -> None:
+        self.task: Task = task
         self.folder = Folder(location, "the registry")
+        if task != "click":
+            self.folder = self.folder.within(task)
         self.location = self.folder.location
 
     def versions(self) -> list[str]:
@@ -76,17 +103,18 @@ class Registry:
     def current(self) -> str | None:
         return self.pointer().current
 
-    def load(self, version: str | None = None) -> Model:
+    def load(self, version: str | None = None) -> Model[Kind]:
         """That version, or else the current one."""
         version = version or self.current()
         if version is None:
             raise ClickwakeError(
-                f"The registry {self.location} has no model. Make one with `clickwake train`."
+                f"The registry {self.location} has no model. "
+                f"Make one with `clickwake train{option_for(self.task)}`."
             )
         found = ((name, self.folder.get(f"{version}/{name}")) for name in self._index(version).files)
         files = {name: content for name, content in found if content is not None}
         try:
-            return Model(version, files)
+            return Model(version, files, self.task)
         except ClickwakeError as error:
             raise CorruptError(f"Model {version} in {self.location}: {error}") from None
 
@@ -94,7 +122,7 @@ class Registry:
         """Why the gate refused that version, if it did."""
         return self._index(version).refusal
 
-    def add(self, bundle: Bundle, refusal: str = "") -> str:
+    def add(self, bundle: Kind, refusal: str = "") -> str:
         """Store a bundle under the next number. One with a `refusal` is only for the record."""
         files = bundle.files()
         while not self.folder.claim(f"{(version := max(self.folder.numbers(), default=0) + 1)}/.claim"):
@@ -104,7 +132,7 @@ class Registry:
         self.folder.write(f"{version}/index.json", _Index(list(files), refusal))
         return str(version)
 
-    def publish(self, bundle: Bundle) -> str:
+    def publish(self, bundle: Kind) -> str:
         """Add a bundle. The first one becomes current."""
         version = self.add(bundle)
         if self.current() is None:
