@@ -22,9 +22,10 @@ from core.bundle import Bundle, Envelope
 from core.content.bundle import ContentBundle
 from core.errors import ClickwakeError
 from core.folder import CorruptError, Document, Folder
+from core.rating.bundle import RatingBundle
 from core.tasks import Task, option_for
 
-BUNDLES: dict[Task, type[Envelope]] = {"click": Bundle, "content": ContentBundle}
+BUNDLES: dict[Task, type[Envelope]] = {"click": Bundle, "content": ContentBundle, "rating": RatingBundle}
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -83,6 +84,8 @@ class Registry(Generic[Kind]):
     def __init__(self: "Registry[Bundle]", location: str, task: Literal["click"] = "click") -> None: ...
     @overload
     def __init__(self: "Registry[ContentBundle]", location: str, task: Literal["content"]) -> None: ...
+    @overload
+    def __init__(self: "Registry[RatingBundle]", location: str, task: Literal["rating"]) -> None: ...
     @overload
     def __init__(self: "Registry[Any]", location: str, task: Task) -> None: ...
 
