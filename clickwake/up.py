@@ -29,7 +29,7 @@ def run(workers: int) -> None:
     console = plain_console()
     console.soft_wrap = True
     with Stop() as stop, _claimed(LOCAL_ADDRESSES.parent) as folder:
-        stack = Stack(folder, ledger="settings", archiver=True)
+        stack = Stack(folder, ledger="settings", archiver=True, api=True)
         registry = Registry(stack.settings.registry)
         with stop.at_once():
             stack.provision()
@@ -81,6 +81,7 @@ def _announced(stack: Stack) -> Iterator[None]:
 
 def _welcome(console: Console, stack: Stack, *, has_model: bool) -> None:
     settings, topics = stack.settings, stack.settings.topics
+    assert stack.api is not None
     commands = {
         "clickwake simulate --out events.jsonl": "make some events, if you have none",
         "clickwake train events.jsonl": "make a model",
@@ -96,6 +97,7 @@ def _welcome(console: Console, stack: Stack, *, has_model: bool) -> None:
             "Triton": settings.triton.url or "cannot run on this machine, so scoring is in-process",
             "MySQL": _public(settings.mysql.url),
             "Chain": f"{_public(settings.chain.url)}, contract {settings.chain.contract}",
+            "API": f"{stack.api.url}/docs, with the token in {stack.folder / 'secrets/api'}",
             "Metrics": ", ".join(f"http://127.0.0.1:{worker.port}/metrics" for worker in stack.workers),
             "State and logs": str(stack.folder),
         },

@@ -16,9 +16,17 @@ class BadEventError(ClickwakeError):
         self.field = field
 
 
+class NoExamplesError(ClickwakeError):
+    """The events hold nothing that a task may learn from. The trainer waits for more."""
+
+
 class OutageError(ClickwakeError):
     """A service did not answer. Wait, then make the same call again."""
 
     def __init__(self, service: str, cause: object) -> None:
         super().__init__(f"{service.capitalize()} is unavailable: {cause}")
         self.service = service
+
+
+class PendingError(ClickwakeError):
+    """A request is safely queued, but was not carried out within the time allowed. Stop waiting."""

@@ -41,6 +41,7 @@ class Outlet:
         self._options = connection(kafka)
         self._gate = gate
         self._producer: AIOKafkaProducer | None = None
+        self._starting = asyncio.Lock()
         self._stopping: set[asyncio.Task[None]] = set()
 
     async def publish(self, topics: Mapping[str, Records]) -> None:
@@ -85,16 +86,20 @@ class Outlet:
         await self.abandoned()
 
     async def _started(self) -> AIOKafkaProducer:
-        if self._producer is None:
-            producer = AIOKafkaProducer(**self._options, enable_idempotence=True, max_batch_size=_BATCH_BYTES)
-            try:
-                await producer.start()
-            except BaseException:
-                await producer.stop()
-                raise
-            self._guard(producer)
-            self._producer = producer
-        return self._producer
+        # Callers that start together would each make a producer, and bar the others'.
+        async with self._starting:
+            if self._producer is None:
+                producer = AIOKafkaProducer(
+                    **self._options, enable_idempotence=True, max_batch_size=_BATCH_BYTES
+                )
+                try:
+                    await producer.start()
+                except BaseException:
+                    await producer.stop()
+                    raise
+                self._guard(producer)
+                self._producer = producer
+            return self._producer
 
     def _guard(self, producer: AIOKafkaProducer) -> None:
         """Put the gate behind the producer's queue and its retries, where records can wait for any time."""

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from clickwake.cli import events, learning, ledger, local, models, privacy, roles, streaming, trainer
+from clickwake.cli import api, events, learning, ledger, local, models, privacy, roles, streaming, trainer
 from clickwake.cli.failures import Explaining
 
 app = typer.Typer(
@@ -21,6 +21,7 @@ app.add_typer(events.commands)
 app.add_typer(streaming.commands)
 app.add_typer(roles.commands)
 app.add_typer(trainer.commands)
+app.add_typer(api.commands)
 app.add_typer(privacy.commands, name="privacy", rich_help_panel="Privacy")
 app.add_typer(ledger.commands, name="ledger", rich_help_panel="Privacy")
 

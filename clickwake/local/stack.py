@@ -1,29 +1,23 @@
 """The whole system on one machine: the services that the settings leave unset, and the roles."""
 
-import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Literal, Self
-
-from prometheus_client.parser import text_string_to_metric_families
 
 from clickwake.local import secrets
 from clickwake.local.child import Child
 from clickwake.local.kafka import Kafka
 from clickwake.local.redis import Redis
-from clickwake.local.service import HOST, Service, free_port, start_and_wait
+from clickwake.local.roles import Api, Monitored, Overrides, Worker, role
+from clickwake.local.service import START_TIMEOUT_S, Service, start_and_wait
 from clickwake.local.software import provision
 from clickwake.local.triton import Triton
 from core.kafka import ensure_topics
 from core.registry import Registry
-from core.settings import Settings, variables
-
-Overrides = Mapping[str, str]
-"""Settings by their dotted names, such as `topics.events`."""
+from core.settings import Settings
 
 
 def isolated(name: str) -> dict[str, str]:
@@ -38,47 +32,6 @@ def isolated(name: str) -> dict[str, str]:
     }
 
 
-def role(command: str, overrides: Overrides, log_path: Path) -> Child:
-    # -P: the working folder is the user's, and may hold a `core` or `stream` of its own.
-    argv = [sys.executable, "-P", "-m", "clickwake", *command.split()]
-    return Child(f"The {command.split()[0]}", argv, log_path, variables(overrides))
-
-
-class Worker:
-    """A worker process, and its monitoring port."""
-
-    def __init__(self, overrides: Overrides, log_path: Path) -> None:
-        self.port = free_port()
-        self.child = role(
-            "worker", {**overrides, "monitor.host": HOST, "monitor.port": str(self.port)}, log_path
-        )
-        token = Settings.load(local_addresses=False).replace(overrides).monitor.token
-        self._headers = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
-
-    def get(self, path: str) -> tuple[int, str]:
-        """The status and body at `path`, or status 0 if the worker is not listening."""
-        connection = HTTPConnection(HOST, self.port, timeout=5)
-        try:
-            connection.request("GET", path, headers=self._headers)
-            response = connection.getresponse()
-            return response.status, response.read().decode()
-        except OSError:
-            return 0, ""
-        finally:
-            connection.close()
-
-    def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples of `clickwake_NAME` that have these labels."""
-        families = text_string_to_metric_families(self.get("/metrics")[1])
-        samples = (
-            sample for family in families for sample in family.samples if sample.name == f"clickwake_{name}"
-        )
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
-
-    def ready(self) -> bool:
-        return self.get("/ready")[0] == 200
-
-
 class Stack:
     """A context manager. State and logs go in `folder`; `settings` reach what was started."""
 
@@ -89,6 +42,7 @@ class Stack:
         *,
         ledger: Literal["own", "settings"] | None = None,
         archiver: bool = False,
+        api: bool = False,
     ) -> None:
         """With `ledger`, it also runs the privacy ledger, its database and its chain.
 
@@ -126,6 +80,10 @@ class Stack:
             self.made |= {
                 f"archive.{name}": local[name] for name in local.keys() - given.archive.model_fields_set
             }
+        self.api = None
+        if api:
+            self.api = Api(self.overrides | self.made, folder / "api.log", secrets.kept(folder, "api"))
+            self.made |= self.api.made
         self.overrides |= self.made
         self.settings = given.replace(self.overrides)
         self.loader = self._role("loader") if self.settings.triton.url else None
@@ -137,7 +95,8 @@ class Stack:
     @property
     def roles(self) -> list[Child]:
         """Those that start with the stack, which workers do not."""
-        return [child for child in (self.loader, self.ledger, self.archiver) if child is not None]
+        children = self.loader, self.ledger, self.archiver, self.api and self.api.child
+        return [child for child in children if child is not None]
 
     def __enter__(self) -> Self:
         self.provision()
@@ -170,6 +129,16 @@ class Stack:
             worker.child.start()
         return worker
 
+    def await_api(self) -> Api:
+        """Block until the API ranks, which it does once there is a model."""
+        if (api := self.api) is None:
+            raise ValueError("this stack was made without an API")
+        deadline_s = time.monotonic() + START_TIMEOUT_S
+        while not self._ready(api):
+            if time.monotonic() > deadline_s:
+                raise api.child.failure(f"was not ready after {START_TIMEOUT_S} s")
+        return api
+
     def check(self) -> None:
         """Raise, with the end of its log, if a process has ended."""
         services = (service.child for service in self.services.values())
@@ -186,7 +155,7 @@ class Stack:
         with ThreadPoolExecutor() as pool:
             list(pool.map(act, self.services.values()))
 
-    def _ready(self, worker: Worker) -> bool:
+    def _ready(self, worker: Monitored) -> bool:
         self.check()
         time.sleep(0.1)
         return worker.ready()

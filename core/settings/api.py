@@ -1,8 +1,8 @@
 """The settings of the HTTP API."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import Field, HttpUrl, SecretStr
+from pydantic import Field, FilePath, HttpUrl, SecretStr
 from pydantic_settings import NoDecode
 
 from core.settings.sections import Section, Tls, commas
@@ -24,5 +24,9 @@ class Api(Section, frozen=True):
     """For a request that names none."""
     requests_per_s: int = Field(default=10_000, ge=1)
     """For each token, in each process."""
+    openrtb_user: Literal["id", "buyeruid"] = "id"
+    """The field of a bid request's `user` that holds the id which events carry."""
+    taxonomies: dict[int, FilePath] = Field(default_factory=dict)
+    """By `cattax`."""
     ledger_url: HttpUrl | None = None
     """The API that runs beside the ledger's key store, if this one does not."""

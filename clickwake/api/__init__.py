@@ -1,0 +1,1 @@
+"""The HTTP API: ranking, the catalogue, privacy requests, and the console that calls them."""
