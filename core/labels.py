@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from core import steps as step
 from core.consent import DEFAULT_RULES, Rules
-from core.errors import ClickwakeError
+from core.errors import NoExamplesError
 from core.events import Consent, Erase, Event, Impression
 from core.history import NOBODY, Impressions
 from core.journal import Journal, Timeline
@@ -41,7 +42,7 @@ class Examples:
     def __len__(self) -> int:
         return len(self.clicked)
 
-    def take(self, rows: Indices | Flags | slice) -> "Examples":
+    def take(self, rows: Indices | Flags | slice) -> Self:
         return replace(
             self,
             impressions=self.impressions.take(rows),
@@ -75,7 +76,7 @@ def label(
     rows = distinct_impressions(timeline)
     if not len(rows):
         when = "" if until_ms is None else " before the time given"
-        raise ClickwakeError(f"The events hold no impressions{when}. Give a log of impressions and clicks.")
+        raise NoExamplesError(f"The events hold no impressions{when}. Give a log of impressions and clicks.")
 
     words = timeline.histories.words
     all_ms = step.times(words, timeline.at)
@@ -85,7 +86,7 @@ def label(
     about_ads = step.kinds(words, timeline.at) != step.BROWSE
     allowed = ~np.isin(ids, step.subjects(words, timeline.at[barred & about_ads]))
     if not allowed.any():
-        raise ClickwakeError(
+        raise NoExamplesError(
             f"All {len(rows):,} impressions are barred by a refusal, an erasure or a privacy signal. "
             "Give a log with impressions that may be learned from."
         )
@@ -93,7 +94,7 @@ def label(
     end_ms = log_end_ms(all_ms[~barred], attribution_ms)
     usable = allowed & (all_ms[rows] + attribution_ms <= end_ms)
     if not usable.any():
-        raise ClickwakeError(
+        raise NoExamplesError(
             f"The log ends before any impression's attribution window of {attribution_ms:,} ms has closed. "
             "Give a longer log, or lower training.attribution_ms."
         )

@@ -15,7 +15,10 @@ from core.predictor import Predictor
 from core.recipe import Recipe
 from core.times import format_time
 from training.baselines import CountBaseline, InterestBaselines
+from training.evaluation import Comparison
+from training.loop import Progress
 from training.metrics import (
+    PROBABILITY_FIGURES,
     ClickMetrics,
     InterestMetrics,
     Reals,
@@ -23,9 +26,19 @@ from training.metrics import (
     interest_metrics,
     interest_outcomes,
 )
-from training.train import MIN_OF_EACH_LABEL, Progress, fit
+from training.train import MIN_OF_EACH_LABEL, fit
 
 MAX_FOLDS = 20
+
+_CLICK_FIGURES = PROBABILITY_FIGURES | {
+    "accuracy": "Accuracy",
+    "precision": "Precision",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "npv": "NPV",
+    "f1": "F1",
+}
+_INTEREST_FIGURES = {"log_loss": "Log loss", "accuracy": "Accuracy"}
 
 
 class Report(Struct, frozen=True):
@@ -37,6 +50,20 @@ class Report(Struct, frozen=True):
     interest: InterestMetrics
     interest_by_popularity: InterestMetrics
     interest_by_own_counts: InterestMetrics
+
+    def judged(self) -> str:
+        return f"{self.impressions:,} impressions and {self.clicks:,} click{'s' * (self.clicks != 1)}"
+
+    def comparisons(self) -> list[Comparison]:
+        interests = {
+            "Model": self.interest,
+            "Popularity": self.interest_by_popularity,
+            "User's own counts": self.interest_by_own_counts,
+        }
+        return [
+            Comparison("Clicks", _CLICK_FIGURES, {"Model": self.model, "Count baseline": self.baseline}),
+            Comparison("Campaign interest", _INTEREST_FIGURES, interests),
+        ]
 
 
 def evaluate(

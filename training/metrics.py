@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 from numpy.typing import NDArray
 from scipy.integrate import trapezoid
 from scipy.special import logsumexp
@@ -15,12 +16,22 @@ from core.steps import Indices
 Reals = NDArray[np.floating[Any]]
 
 
-class ClickMetrics(Struct, frozen=True):
-    """The figures from `accuracy` on judge the vote. A share of nothing is None."""
-
+class ProbabilityMetrics(Struct, frozen=True):
     auc: float
     log_loss: float
     predicted_over_observed: float
+
+
+PROBABILITY_FIGURES = {
+    "auc": "AUC",
+    "log_loss": "Log loss",
+    "predicted_over_observed": "Predicted / observed",
+}
+
+
+class ClickMetrics(ProbabilityMetrics, frozen=True):
+    """These judge the vote. A share of nothing is None."""
+
     accuracy: float
     precision: float | None
     sensitivity: float
@@ -51,16 +62,22 @@ def best_f1(scores: Reals, clicked: Flags) -> float:
     return float(np.max(2 * hits / (hits + false_alarms + clicked.sum())))
 
 
-def click_metrics(p_click: Reals, vote: Flags, clicked: Flags) -> ClickMetrics:
+def probability_metrics(p_click: Reals, clicked: Flags) -> ProbabilityMetrics:
     """The impressions must include clicked and unclicked ones."""
     p = p_click.astype(np.float64)
     false_rates, true_rates, _ = roc(p, clicked)
-    tn, fp, fn, tp = np.bincount(2 * clicked + vote, minlength=4).tolist()
-    return ClickMetrics(
+    return ProbabilityMetrics(
         auc=float(-trapezoid(np.append(1, true_rates), np.append(1, false_rates))),
         log_loss=float(-np.log(np.where(clicked, p, 1 - p).clip(1e-12)).mean()),
-        predicted_over_observed=float(p.sum() / (tp + fn)),
-        accuracy=(tp + tn) / len(p),
+        predicted_over_observed=float(p.sum() / clicked.sum()),
+    )
+
+
+def click_metrics(p_click: Reals, vote: Flags, clicked: Flags) -> ClickMetrics:
+    tn, fp, fn, tp = np.bincount(2 * clicked + vote, minlength=4).tolist()
+    return ClickMetrics(
+        **asdict(probability_metrics(p_click, clicked)),
+        accuracy=(tp + tn) / len(vote),
         precision=tp / (tp + fp) if tp + fp else None,
         sensitivity=tp / (tp + fn),
         specificity=tn / (tn + fp),

@@ -12,10 +12,13 @@ import torch
 from torch import Tensor
 
 from core.predictor import CHUNK_ROWS, chunks
+from core.recipe import Recipe
 from core.steps import Indices
 from training.dataset import Dataset
 from training.learner import Learner
+from training.losses import learner_of, members_loss
 from training.metrics import best_f1
+from training.network import Network
 from training.oversampling import sasmote, smote
 from training.tuning.qso import minimise
 
@@ -27,7 +30,8 @@ _RATIOS_TRIED = 8
 class Rebalancer:
     def __init__(
         self,
-        learner: Learner,
+        network: Network,
+        recipe: Recipe,
         data: Dataset,
         rows: Indices,
         max_ratio: float,
@@ -35,7 +39,7 @@ class Rebalancer:
         report: Callable[[str], None],
     ) -> None:
         """Make enough clicks for any ratio of clicked to unclicked rows up to `max_ratio`."""
-        self._network, self._recipe, self._data = learner.settled(), learner.recipe, data
+        self._network, self._recipe, self._data = network, recipe, data
         self._seed = int(random.integers(2**32))
         clicked = data.examples.clicked[rows]
         clicks = self._vectors(random.permutation(rows[clicked])[:_MAX_CLICKS])
@@ -64,16 +68,18 @@ class Rebalancer:
         (ratio,), _ = minimise(cost, [(lowest, highest)], _RATIOS_TRIED, seed=self._seed)
         return ratio
 
-    def taught(self, ratio: float) -> Learner:
+    def taught(self, ratio: float) -> Learner[Network]:
         """One pass over the real rows and as many synthetic clicks as the ratio needs."""
         clicks = int(np.clip(round(ratio * self._unclicked), self._clicks, len(self._rows) - self._unclicked))
         # The extra clicks explain this much of the log-odds, so the heads need not.
         inflation = math.log(clicks / self._unclicked / self._real_ratio)
-        learner = Learner(self._network.with_only_heads_learning(), self._recipe)
+        learner = learner_of(self._network.with_only_heads_learning(), self._recipe)
         torch.manual_seed(self._seed)
         for rows in torch.split(torch.randperm(self._unclicked + clicks), self._recipe.batch_size):
             log_odds = learner.network.heads(self._rows[rows]).log_odds
-            learner.descend(learner.click_loss(log_odds + inflation, rows >= self._unclicked))
+            learner.descend(
+                members_loss(log_odds + inflation, rows >= self._unclicked, self._recipe.click_weight)
+            )
         return learner
 
     @torch.no_grad()

@@ -2,11 +2,13 @@
 
 from array import array
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from core import steps as step
+from core.ads import Ad
 from core.bundle import Bundle
 from core.consent import DEFAULT_RULES, Rules
 from core.events import Event, Impression
@@ -14,6 +16,7 @@ from core.journal import Journal
 from core.labels import distinct_impressions
 from core.predictions import ClickPrediction, InterestPrediction, click_predictions, interest_predictions
 from core.predictor import Predictor, chunks
+from core.registry import Model
 
 _ROWS = 8192
 _UNPUBLISHED: dict[str, object] = {
@@ -23,6 +26,13 @@ _UNPUBLISHED: dict[str, object] = {
     "keywords": (),
     "privacy": None,
 }
+
+
+def scores(
+    events: Iterable[Event], ads: Iterable[Ad], model: Model[Any], from_ms: int | None, rules: Rules
+) -> Iterator[object]:
+    """The records of a model of any task. Unlike the rest of a task, none of this may need torch."""
+    return score(events, model.bundle, model.version, from_ms=from_ms, rules=rules)
 
 
 def score(

@@ -1,8 +1,7 @@
 """From a log to a bundle: learn from the earlier impressions, stop and calibrate on the later ones."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -21,25 +20,15 @@ from core.steps import Indices
 from training.calibration import click_losses, intercept_for, slope_for, threshold_for
 from training.dataset import Dataset, kept_share
 from training.learner import Learner
+from training.loop import OnCheck, Progress, batches, earlier_and_later, seeded, until_no_better
+from training.losses import learner_of, whole_loss
 from training.metrics import Reals, click_metrics, interest_outcomes
 from training.network import Network
 
-Progress = Callable[[str], None]
-Check = Callable[[float, float], None]
-"""Told the epochs so far and the validation loss, at each check. It abandons the run by raising."""
-
 MIN_OF_EACH_LABEL = 10
-_MAX_VALIDATION_ROWS = 200_000
-# A long epoch is checked in parts of at least this many rows, so that it can stop halfway.
-_ROWS_PER_CHECK = 25_000
-_MAX_CHECKS_PER_EPOCH = 8
 # The click rate to calibrate to is measured over at least this many clicks: about 3% of noise.
 _LEVEL_CLICKS = 1000
 _LEVEL_ROWS = 30_000
-# A check that lowers the loss by less than this share counts against the patience.
-_MIN_GAIN = 0.0005
-# A small log is checked every few updates, sooner than a new network can show a gain.
-_MIN_UPDATES = 60
 
 
 def train(
@@ -62,12 +51,12 @@ def fit(
     *,
     seed: int = 0,
     on_progress: Progress | None = None,
-    on_check: Check | None = None,
+    on_check: OnCheck | None = None,
 ) -> Bundle:
     if not examples.impressions.histories.lengths.any():
         # An encoder that has never seen a history would add noise to any that it met when serving.
         recipe = recipe.model_copy(update={"encoder": False})
-    with _torch_state(seed, recipe.threads):
+    with seeded(seed, recipe.threads):
         return _Run(examples, recipe, seed, on_progress or (lambda _: None)).finish(on_check)
 
 
@@ -97,7 +86,7 @@ class _Run:
         # Sampling and the click weight raise the log-odds that the network learns by this much.
         self.inflation = math.log(recipe.click_weight / self.kept_share)
 
-    def finish(self, on_check: Check | None) -> Bundle:
+    def finish(self, on_check: OnCheck | None) -> Bundle:
         clicked, later = self.examples.clicked, self.later
         self.report(f"Learning from {len(clicked):,} impressions and {clicked.sum():,} clicks")
         learner, epochs = self._learn_until_no_better(on_check)
@@ -127,27 +116,22 @@ class _Run:
         calibration = Calibration(slope, self._intercept(predictor, slope), threshold)
         return replace(predictor.bundle, calibration=calibration, summary=summary)
 
-    def _learn_until_no_better(self, on_check: Check | None) -> tuple[Learner, float]:
-        """The learner at its best validation loss, and how many epochs that took."""
+    def _learn_until_no_better(self, on_check: OnCheck | None) -> tuple[Learner[Network], float]:
         learner = self._learner()
         checked = self.data.sample(self.later, self.kept_share, self.random)
-        best, best_loss, failures = None, math.inf, 0
-        for epochs, rows in self._rounds():
-            self._learn(learner, rows)
-            loss = self._loss(self._predictor(learner.averaged()), checked)
-            self.report(f"Epoch {epochs:.3g}: validation loss {loss:.4f}")
-            if on_check:
-                on_check(epochs, loss)
-            failures = 0 if loss < best_loss * (1 - _MIN_GAIN) else failures + 1
-            if loss < best_loss:
-                best, best_loss = (learner.fork(), epochs), loss
-            if failures >= self.recipe.patience and learner.updates >= _MIN_UPDATES:
-                break
-        if best is None:
-            raise ClickwakeError("Training diverged: the loss is not finite. Lower training.learning_rate.")
-        return best
+        return until_no_better(
+            learner,
+            # Each epoch draws its own unclicked impressions.
+            (self.data.sample(self.earlier, self.kept_share, self.random) for _ in range(self.recipe.epochs)),
+            self._learn,
+            lambda learner: self._loss(self._predictor(learner.averaged()), checked),
+            patience=self.recipe.patience,
+            section="training",
+            on_progress=self.report,
+            on_check=on_check,
+        )
 
-    def _learner(self) -> Learner:
+    def _learner(self) -> Learner[Network]:
         """A new network that already knows the overall click rate and each campaign's share of clicks."""
         network = Network(design_of(self.recipe), self.recipe, self.data.features)
         clicks = self.earlier[self.examples.clicked[self.earlier]]
@@ -159,28 +143,22 @@ class _Run:
                 torch.from_numpy(np.log(engaged / len(self.earlier) / self.kept_share))
             )
             network.popularity.copy_(torch.from_numpy(np.log(by_campaign / by_campaign.sum())))
-        return Learner(network, self.recipe)
+        return learner_of(network, self.recipe)
 
-    def _rounds(self) -> Iterator[tuple[float, Indices]]:
-        """The rows between one check and the next. Each epoch draws its own unclicked impressions."""
-        for epoch in range(self.recipe.epochs):
-            rows = self.data.sample(self.earlier, self.kept_share, self.random)
-            parts = min(max(len(rows) // _ROWS_PER_CHECK, 1), _MAX_CHECKS_PER_EPOCH)
-            for part, chosen in enumerate(np.array_split(rows, parts), 1):
-                yield epoch + part / parts, chosen
+    def _learn(self, learner: Learner[Network], rows: Indices) -> None:
+        for part in batches(rows, self.recipe.batch_size):
+            learner.descend(whole_loss(learner.network, self.data.batch(part, self.random), self.recipe))
 
-    def _learn(self, learner: Learner, rows: Indices) -> None:
-        parts = np.array_split(rows, math.ceil(len(rows) / self.recipe.batch_size))
-        learner.learn(self.data.batch(part, self.random) for part in parts)
-
-    def _finished(self, learner: Learner, rows: Indices) -> Predictor:
+    def _finished(self, learner: Learner[Network], rows: Indices) -> Predictor:
         """The model of a learner that has met these rows."""
         if not self.oversampled:
             return self._predictor(learner.averaged())
         # Imported late, as it brings in Optuna, and tuning imports this module.
         from training.rebalancing import Rebalancer
 
-        heads = Rebalancer(learner, self.data, rows, self.ratio or 1.0, self.random, self.report)
+        heads = Rebalancer(
+            learner.settled(), self.recipe, self.data, rows, self.ratio or 1.0, self.random, self.report
+        )
         if self.ratio is None:
             self.ratio = heads.best_ratio(self.later)
             self.report(f"Oversampling to {self.ratio:.3f} clicks for each unclicked impression")
@@ -227,7 +205,6 @@ class _Run:
 
 
 def _split(examples: Examples, recipe: Recipe) -> tuple[Indices, Indices]:
-    """The earlier rows and the later ones, cut by rank so that a stray time cannot move the cut."""
     clicks = int(examples.clicked.sum())
     if min(clicks, len(examples) - clicks) < MIN_OF_EACH_LABEL:
         raise ClickwakeError(
@@ -236,8 +213,7 @@ def _split(examples: Examples, recipe: Recipe) -> tuple[Indices, Indices]:
             f"that each click names its impression's id and follows it within {recipe.attribution_ms:,} ms "
             "(training.attribution_ms)."
         )
-    held_out = min(math.ceil(len(examples) * recipe.validation_share), _MAX_VALIDATION_ROWS)
-    earlier, later = np.split(np.arange(len(examples)), [len(examples) - held_out])
+    earlier, later = earlier_and_later(len(examples), recipe.validation_share)
     for name, rows in (("earliest", earlier), ("latest", later)):
         if np.ptp(examples.clicked[rows].view(np.uint8)) == 0:
             raise ClickwakeError(
@@ -246,16 +222,3 @@ def _split(examples: Examples, recipe: Recipe) -> tuple[Indices, Indices]:
                 "same period, or change training.validation_share."
             )
     return earlier, later
-
-
-@contextmanager
-def _torch_state(seed: int, threads: int) -> Iterator[None]:
-    """Seed torch and set its threads, leaving the caller's as they were."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
-            yield
-    finally:
-        torch.set_num_threads(before)

@@ -12,8 +12,10 @@ import typer
 
 from clickwake.cli.terminal import note, printable
 from core.errors import ClickwakeError
+from core.tasks import Task
 
 if TYPE_CHECKING:
+    from core.ads import Ad
     from core.codec import Codec
     from core.events import Event
 
@@ -29,6 +31,22 @@ RegistryOption = Annotated[
     str | None,
     typer.Option("--registry", metavar="DIR", help="The models' folder or URL. By default, the setting."),
 ]
+TaskOption = Annotated[Task, typer.Option(help="Which kind of model.")]
+AdsOption = Annotated[
+    Path | None, typer.Option("--ads", metavar="FILE", help="The ads' text and keywords, for --task content.")
+]
+
+
+def ads_in(path: Path | None, task: Task) -> list["Ad"]:
+    if path is None:
+        if task == "content":
+            raise ClickwakeError("The content model reads the ads' text and keywords. Give --ads FILE.")
+        return []
+    if task != "content":
+        raise ClickwakeError("Only the content model reads ads. Add --task content, or leave out --ads.")
+    from core.catalogue import read_ads
+
+    return list(read_ads([path]))
 
 
 def events_in(paths: Sequence[Path], codec: "Codec") -> Iterator["Event"]:

@@ -7,36 +7,36 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from clickwake.cli.files import STDOUT, Files, RegistryOption, events_in, same_file, write_json_lines
+from clickwake.cli.files import (
+    STDOUT,
+    AdsOption,
+    Files,
+    RegistryOption,
+    TaskOption,
+    ads_in,
+    events_in,
+    same_file,
+    write_json_lines,
+)
 from clickwake.cli.terminal import counted, note, say, table
 from core.errors import ClickwakeError
+from core.tasks import EXAMPLES, option_for
 
 if TYPE_CHECKING:
-    from training.evaluate import Report
+    from training.evaluation import Evaluation
 
 commands = typer.Typer()
 _PANEL = "Models"
 
 Seed = Annotated[int, typer.Option(min=0, max=2**53, metavar="N", help="The same seed gives the same model.")]
 
-_CLICK_FIGURES = {
-    "auc": "AUC",
-    "log_loss": "Log loss",
-    "predicted_over_observed": "Predicted / observed",
-    "accuracy": "Accuracy",
-    "precision": "Precision",
-    "sensitivity": "Sensitivity",
-    "specificity": "Specificity",
-    "npv": "NPV",
-    "f1": "F1",
-}
-_INTEREST_FIGURES = {"log_loss": "Log loss", "accuracy": "Accuracy"}
-
 
 @commands.command(rich_help_panel=_PANEL)
 def train(
     files: Files,
     location: RegistryOption = None,
+    task: TaskOption = "click",
+    ads_file: AdsOption = None,
     until: Annotated[str | None, typer.Option(metavar="TIME", help="Leave out events from then on.")] = None,
     seed: Seed = 0,
     preset: Annotated[
@@ -50,46 +50,50 @@ def train(
     ] = None,
 ) -> None:
     """Train a model on a log, and add it to the registry."""
-    from core.labels import label
-    from core.recipe import Recipe
     from core.registry import Registry
     from core.settings import Settings
     from core.times import format_time
 
+    if preset and task != "click":
+        raise ClickwakeError("--preset is the click model's. Leave it out, or leave out --task.")
     settings, until_ms = Settings.load(), _time_ms(until)
-    recipe = settings.training
     if preset:
-        recipe = Recipe.model_validate(recipe.model_dump(exclude_unset=True) | {"preset": preset})
-    events, registry = events_in(files, settings.codec()), Registry(location or settings.registry)
+        settings = settings.replace({"training.preset": preset})
+    events, ads = events_in(files, settings.codec()), ads_in(ads_file, task)
+    root = location or settings.registry
+    registry = Registry(root, task)
     # Better to hear of a registry that cannot take the model now than after training it.
     _check_writable(registry.location)
     registry.current()
 
-    from training.train import fit
+    from training.tasks import TASKS
     from training.trainer.report import REPORT, report
+    from training.tuning import tune
 
     note(f"Reading {counted(len(files), 'file')}")
-    examples = label(events, recipe.attribution_ms, until_ms, settings.rules())
-    trial_losses = []
+    own = TASKS[task]
+    examples, recipe, trial_losses = own.examples(events, ads, settings, until_ms), own.recipe(settings), []
     if trials:
-        from training.tuning import tune
-        from training.tuning.recipes import parameters_in
-
         found = tune(
-            examples, recipe, settings.tuning, trials, seed=seed, registry=registry.location, on_progress=note
+            examples,
+            recipe,
+            settings.tuning,
+            trials,
+            search=own.search,
+            seed=seed,
+            registry=root,
+            on_progress=note,
         )
         recipe, trial_losses = found.recipe, [trial.value for trial in found.trials]
-        say(f"The best of {counted(trials, 'trial')}: {_listed(parameters_in(recipe))}.")
-    bundle = fit(examples, recipe, seed=seed, on_progress=note)
+        say(f"The best of {counted(trials, 'trial')}: {_listed(own.search.parameters_in(recipe))}.")
+    bundle = own.fit(examples, recipe, seed=seed, on_progress=note)
     version, summary = registry.publish(bundle), bundle.summary
     say(
-        f"Model {version} learned from {summary.examples:,} impressions and {summary.clicks:,} clicks, "
+        f"Model {version} learned from {summary.examples:,} {EXAMPLES[task]}, "
         f"through {format_time(summary.through_ms)}."
     )
-    say(
-        f"On the latest {summary.validation_examples:,}, held out: "
-        f"AUC {summary.auc:.4f}, log loss {summary.log_loss:.4f}."
-    )
+    figures = ", ".join(f"{title} {value:.4f}" for title, value in summary.figures().items())
+    say(f"On the latest {summary.validation_examples:,}, held out: {figures}.")
     validation = examples.take(slice(-summary.validation_examples, None))
     page = report(registry.load(version), validation, trial_losses=trial_losses)
     registry.folder.put(f"{version}/{REPORT}", page)
@@ -97,7 +101,7 @@ def train(
     if (current := registry.current()) == version:
         say(f"It is the current model in {registry.location}.")
     else:
-        option = f" --registry {shlex.quote(location)}" if location else ""
+        option = option_for(task) + (f" --registry {shlex.quote(location)}" if location else "")
         say(
             f"Model {current} is still the current one. To switch: clickwake models promote {version}{option}"
         )
@@ -108,33 +112,35 @@ def score(
     files: Files,
     out: Annotated[Path, typer.Option(metavar="FILE", help="Where the JSON Lines go; - is standard output.")],
     location: RegistryOption = None,
+    task: TaskOption = "click",
+    ads_file: AdsOption = None,
     start: Annotated[
         str | None, typer.Option("--from", metavar="TIME", help="Earlier events serve only as history.")
     ] = None,
 ) -> None:
-    """Write what a live worker would have predicted for each impression."""
+    """Write what the current model would have predicted for each impression, or rating."""
     from core.registry import Registry
     from core.settings import Settings
-    from training.score import score
+    from training.score import scores
 
     settings, from_ms = Settings.load(), _time_ms(start)
-    events = events_in(files, settings.codec())
-    if any(same_file(out, path) for path in files):
+    events, ads = events_in(files, settings.codec()), ads_in(ads_file, task)
+    if any(same_file(out, path) for path in (*files, ads_file) if path):
         raise ClickwakeError(f"--out would overwrite the input {out}. Name another file.")
-    model = Registry(location or settings.registry).load()
-    written = write_json_lines(
-        out, score(events, model.bundle, model.version, from_ms=from_ms, rules=settings.rules())
-    )
+    model = Registry(location or settings.registry, task).load()
+    written = write_json_lines(out, scores(events, ads, model, from_ms, settings.rules()))
     place = "" if out == STDOUT else f" to {out}"
     note(f"Wrote {counted(written, 'prediction')} of model {model.version}{place}.")
     if not written:
-        note(f"The events hold no impression{f' from {start} on' if start else ''}.")
+        note(f"The events hold no {EXAMPLES[task]}{f' from {start} on' if start else ''}.")
 
 
 @commands.command(rich_help_panel=_PANEL)
 def evaluate(
     files: Files,
     location: RegistryOption = None,
+    task: TaskOption = "click",
+    ads_file: AdsOption = None,
     start: Annotated[
         str | None,
         typer.Option(
@@ -147,17 +153,21 @@ def evaluate(
     seed: Seed = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
-    """Judge the current model beside count-based baselines."""
+    """Judge the current model beside simple baselines."""
     from core.recipe import Recipe
     from core.registry import Registry
     from core.settings import Settings
 
     if start is not None and folds is not None:
         raise ClickwakeError("--from splits by time and --folds by user. Give one of them.")
+    if folds is not None and task != "click":
+        raise ClickwakeError("--folds is the click model's. Judge the others by time, with --from.")
     settings, from_ms = Settings.load(), _time_ms(start)
-    events, registry = events_in(files, settings.codec()), Registry(location or settings.registry)
+    events, ads = events_in(files, settings.codec()), ads_in(ads_file, task)
+    registry = Registry(location or settings.registry, task)
 
-    from training.evaluate import cross_validate, evaluate
+    from training.evaluate import cross_validate
+    from training.tasks import TASKS
 
     if folds is None:
         model = registry.load()
@@ -165,7 +175,7 @@ def evaluate(
             note(f"Model {model.version} was trained on events after {start}. If on these, it is flattered.")
         subject, report = (
             f"Model {model.version}",
-            evaluate(events, model.bundle, from_ms=from_ms, rules=settings.rules()),
+            TASKS[task].evaluate(events, ads, settings, model.bundle, from_ms),
         )
     else:
         version = registry.current()
@@ -181,24 +191,15 @@ def evaluate(
         _show(subject, report)
 
 
-def _show(subject: str, report: "Report") -> None:
-    say(f"{subject} on {report.impressions:,} impressions and {counted(report.clicks, 'click')}")
-    _compare("Clicks", _CLICK_FIGURES, {"Model": report.model, "Count baseline": report.baseline})
-    interests: dict[str, object] = {
-        "Model": report.interest,
-        "Popularity": report.interest_by_popularity,
-        "User's own counts": report.interest_by_own_counts,
-    }
-    _compare("Campaign interest", _INTEREST_FIGURES, interests)
-
-
-def _compare(title: str, figures: dict[str, str], contenders: dict[str, object]) -> None:
-    rows = []
-    for field, name in figures.items():
-        values = (getattr(metrics, field) for metrics in contenders.values())
-        rows.append([name, *("n/a" if value is None else f"{value:.4f}" for value in values)])
-    say("")
-    table([title, *contenders], rows)
+def _show(subject: str, report: "Evaluation") -> None:
+    say(f"{subject} on {report.judged()}")
+    for title, figures, contenders in report.comparisons():
+        rows = []
+        for field, name in figures.items():
+            values = (getattr(metrics, field) for metrics in contenders.values())
+            rows.append([name, *("n/a" if value is None else f"{value:.4f}" for value in values)])
+        say("")
+        table([title, *contenders], rows)
 
 
 def _listed(values: dict[str, object]) -> str:

@@ -29,6 +29,8 @@ def trainer(
     if not once:
         raise typer.Exit(role.serve(trainer.run, settings))
     logs.configure(settings.log_level)
-    outcome = trainer.once(settings)
-    say(outcome.reason)
-    raise typer.Exit(REFUSED if outcome.result == "refused" else 0)
+    results = []
+    for outcome in trainer.once(settings):
+        say(outcome.reason)
+        results.append(outcome.result)
+    raise typer.Exit(REFUSED if "refused" in results else 0)

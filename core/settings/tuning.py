@@ -8,7 +8,8 @@ from core.settings.sections import Section
 
 
 class Tuning(Section, frozen=True):
-    optimizer: Literal["upo", "hmwso", "qso"] = "upo"
+    optimizer: Literal["upo", "hmwso", "qso"] | None = None
+    """By default, each task's own: HMWSO for ratings, and UPO for the others."""
     max_cost_ratio: float = Field(default=4.0, ge=1, allow_inf_nan=False)
     """The most that a tuned encoder may cost to serve, as a multiple of the one in `training`."""
     prune: bool = True

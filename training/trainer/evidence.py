@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from core.labels import Flags
 from training.metrics import Reals
 
+ERRORS = 2.0
+"""Standard errors that the gate allows for noise: chance exceeds this, in one direction, about once in 40."""
+
 
 class Check(NamedTuple):
     name: str

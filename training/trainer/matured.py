@@ -1,29 +1,27 @@
-"""The archive's latest impressions whose labels are final."""
+"""The archive's latest examples whose labels are final."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
 
+from core.ads import Ad
 from core.archive import Archive
-from core.errors import ClickwakeError
-from core.events import Event
-from core.labels import Examples, label
+from core.errors import NoExamplesError
 from core.settings import Settings
+from training.task import BaseTask, Data
 
 
-def matured(archive: Archive, settings: Settings, span_ms: float) -> Examples | None:
+def matured(
+    task: BaseTask[Data, Any, Any], archive: Archive, settings: Settings, span_ms: float
+) -> Data | None:
     """Past the watermark a click may still be on its way, so nothing from there is read."""
-    if (watermark_ms := archive.watermark_ms()) is None:
-        return None
-    attribution_ms, all_read = settings.training.attribution_ms, False
+    if (watermark_ms := archive.watermark_ms()) is not None:
+        from_ms = watermark_ms - settings.training.attribution_ms - int(span_ms)
+        with suppress(NoExamplesError):
+            return task.examples(archive.events(from_ms, watermark_ms + 1), _ads(settings), settings)
+    return None
 
-    def events() -> Iterator[Event]:
-        nonlocal all_read
-        yield from archive.events(watermark_ms - attribution_ms - int(span_ms), watermark_ms + 1)
-        all_read = True
 
-    try:
-        return label(events(), attribution_ms, rules=settings.rules())
-    except ClickwakeError:
-        # Once the events are read, all that can be wrong is that no impression is usable.
-        if all_read:
-            return None
-        raise
+def _ads(settings: Settings) -> Iterator[Ad]:
+    """The catalogue is opened only if a task reads them."""
+    yield from ()

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import get_args
 
@@ -12,6 +12,8 @@ from core.health import Health
 from core.monitor import monitoring
 from core.registry import Registry
 from core.settings import Settings
+from core.tasks import Task
+from training.tasks import TASKS
 from training.trainer import metrics
 from training.trainer import run as runs
 from training.trainer.lock import BusyError
@@ -26,14 +28,33 @@ class _StoppedError(Exception):
     pass
 
 
-def once(settings: Settings) -> runs.Outcome:
+def once(settings: Settings) -> Iterator[runs.Outcome]:
     """A canary is settled first, so that this run can follow it with the next."""
     watch(settings)
     try:
-        return runs.run(settings)
+        yield from _run_each(settings, TASKS)
     except BusyError as busy:
         log.info("%s", busy)
-        return runs.Outcome("idle", str(busy))
+        yield runs.Outcome("idle", str(busy))
+
+
+def _run_each(
+    settings: Settings, tasks: Iterable[Task], check_stop: Callable[[], None] = lambda: None
+) -> Iterator[runs.Outcome]:
+    """One task's failure is raised only after the others have had their turn."""
+    failures = []
+    for task in tasks:
+        try:
+            outcome = runs.run(settings, check_stop, task)
+        except BusyError:
+            raise
+        except ClickwakeError as error:
+            failures.append(str(error))
+        else:
+            if outcome.reason:
+                yield outcome
+    if failures:
+        raise ClickwakeError(" ".join(dict.fromkeys(failures)))
 
 
 async def run(settings: Settings, stop: asyncio.Event) -> None:
@@ -47,9 +68,10 @@ async def run(settings: Settings, stop: asyncio.Event) -> None:
             raise _StoppedError
 
     def train() -> None:
-        if runs.due(registry, settings.trainer.every_hours):
-            with suppress(BusyError, _StoppedError):
-                metrics.RUNS.labels(runs.run(settings, check_stop).result).inc()
+        due = [task for task in TASKS if runs.due(registry, settings.trainer.every_hours, task)]
+        with suppress(BusyError, _StoppedError):
+            for outcome in _run_each(settings, due, check_stop):
+                metrics.RUNS.labels(outcome.result).inc()
 
     with monitoring(settings.monitor, health):
         async with asyncio.TaskGroup() as tasks:

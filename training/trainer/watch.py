@@ -17,6 +17,7 @@ from core.settings import Settings
 from core.settings.trainer import Trainer
 from core.steps import Indices, Times
 from core.times import HOUR_MS, now_ms
+from training.click_task import CLICK
 from training.metrics import ClickMetrics, Reals, click_metrics
 from training.trainer import metrics
 from training.trainer.evidence import Estimate, flat_losses, losses, ratio
@@ -104,7 +105,7 @@ def _compare(version: int, live: Labelled, rules: Trainer) -> Ruling:
 
 def _labelled(settings: Settings, hours: float) -> Labelled:
     archive = Archive(settings)
-    examples = matured(archive, settings, hours * HOUR_MS)
+    examples = matured(CLICK, archive, settings, hours * HOUR_MS)
     if examples is None:
         return Labelled(*(np.empty(0, kind) for kind in (np.int64, float, bool, bool, np.uint64, np.int64)))
     shown = pl.DataFrame(

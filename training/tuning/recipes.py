@@ -1,8 +1,9 @@
-"""The ten parameters that are searched, the recipe that they make, and what it costs to serve."""
+"""What is searched for a task, and the click model's ten parameters with what they cost to serve."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
 
 from optuna.distributions import (
     BaseDistribution,
@@ -10,13 +11,19 @@ from optuna.distributions import (
     FloatDistribution,
     IntDistribution,
 )
+from pydantic import BaseModel
 
 from core.kernel import EncoderSpec
+from core.labels import Examples
 from core.recipe import Recipe
+from training import train
+from training.loop import OnCheck
 from training.tuning.space import Parameters, Space
 
-# Lowest, highest, and whether the scale is logarithmic.
-_RANGES: dict[str, tuple[float, float, bool]] = {
+Ranges = Mapping[str, tuple[float, float, bool]]
+"""By parameter: lowest, highest, and whether the scale is logarithmic. Whole bounds mean whole values."""
+
+_RANGES: Ranges = {
     "layers": (1, 3, False),
     "units": (16, 256, True),
     "input_steps": (5, 100, True),
@@ -34,29 +41,72 @@ _LANES = 16
 _ACTIVATION_INPUTS = 40
 
 
-def parameters_in(recipe: Recipe) -> Parameters:
-    values = recipe.model_dump() | {"input_steps": max(recipe.windows)}
-    return {name: values[name] for name in (*_RANGES, *_CHOICES)}
+Data = TypeVar("Data")
+AnyRecipe = TypeVar("AnyRecipe", bound=BaseModel)
 
 
-def recipe_with(base: Recipe, parameters: Parameters) -> Recipe:
-    """`input_steps` becomes the longest window, and the others keep their proportions."""
-    changes = dict(parameters)
-    longest = changes.pop("input_steps")
-    windows = tuple(math.ceil(window * longest / max(base.windows)) for window in base.windows)
-    return base.model_copy(update=changes | {"windows": windows})
+class Search(ABC, Generic[Data, AnyRecipe]):
+    """The parameters are fields of the recipe, unless a subclass says how they make one."""
+
+    section: ClassVar[str]
+    """Where the settings keep the recipe."""
+    ranges: ClassVar[Ranges]
+    choices: ClassVar[Mapping[str, Sequence[str]]] = {}
+    loss_name: ClassVar[str] = "log loss"
+    optimizer: ClassVar[str] = "upo"
+    """Unless `tuning.optimizer` names another."""
+
+    @abstractmethod
+    def loss(self, examples: Data, recipe: AnyRecipe, seed: int, on_check: OnCheck) -> float:
+        """Train a candidate, and judge it on the latest examples, which it did not learn from."""
+
+    def parameters_in(self, recipe: AnyRecipe) -> Parameters:
+        return {name: getattr(recipe, name) for name in (*self.ranges, *self.choices)}
+
+    def recipe_with(self, base: AnyRecipe, parameters: Parameters) -> AnyRecipe:
+        return base.model_copy(update=parameters)
+
+    def cost(self, recipe: AnyRecipe) -> float:
+        """Of serving it, in any unit."""
+        return 0
+
+    def space_around(self, base: AnyRecipe, starts: Sequence[Parameters], max_cost_ratio: float) -> Space:
+        """Each range is widened to hold the starts."""
+        distributions: dict[str, BaseDistribution] = {}
+        for name, (low, high, log) in self.ranges.items():
+            values: list[Any] = [low, high, *(start[name] for start in starts)]
+            kind = IntDistribution if isinstance(low, int) else FloatDistribution
+            distributions[name] = kind(min(values), max(values), log=log and min(values) > 0)
+        distributions |= {name: CategoricalDistribution(among) for name, among in self.choices.items()}
+        budget = max_cost_ratio * self.cost(base)
+        return Space(distributions, lambda found: self.cost(self.recipe_with(base, found)) <= budget)
 
 
-def space_around(base: Recipe, starts: Sequence[Parameters], max_cost_ratio: float) -> Space:
-    """Each range is widened to hold the starts."""
-    distributions: dict[str, BaseDistribution] = {}
-    for name, (low, high, log) in _RANGES.items():
-        values: list[Any] = [low, high, *(start[name] for start in starts)]
-        kind = IntDistribution if isinstance(low, int) else FloatDistribution
-        distributions[name] = kind(min(values), max(values), log=log)
-    distributions |= {name: CategoricalDistribution(choices) for name, choices in _CHOICES.items()}
-    budget = max_cost_ratio * serving_cost(base)
-    return Space(distributions, lambda parameters: serving_cost(recipe_with(base, parameters)) <= budget)
+class ClickSearch(Search[Examples, Recipe]):
+    section, ranges, choices = "training", _RANGES, _CHOICES
+
+    def loss(self, examples: Examples, recipe: Recipe, seed: int, on_check: OnCheck) -> float:
+        once = recipe.model_copy(update={"refit": False})
+        return train.fit(examples, once, seed=seed, on_check=on_check).summary.log_loss
+
+    def parameters_in(self, recipe: Recipe) -> Parameters:
+        values = recipe.model_dump() | {"input_steps": max(recipe.windows)}
+        return {name: values[name] for name in (*self.ranges, *self.choices)}
+
+    def recipe_with(self, base: Recipe, parameters: Parameters) -> Recipe:
+        """`input_steps` becomes the longest window, and the others keep their proportions."""
+        changes = dict(parameters)
+        longest = changes.pop("input_steps")
+        windows = tuple(math.ceil(window * longest / max(base.windows)) for window in base.windows)
+        return base.model_copy(update=changes | {"windows": windows})
+
+    def cost(self, recipe: Recipe) -> float:
+        return serving_cost(recipe)
+
+
+CLICK_SEARCH = ClickSearch()
+parameters_in, recipe_with = CLICK_SEARCH.parameters_in, CLICK_SEARCH.recipe_with
+space_around = CLICK_SEARCH.space_around
 
 
 def serving_cost(recipe: Recipe) -> int:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from functools import partial
 from itertools import count
-from typing import Literal
+from typing import Any, Generic, Literal
 
 import optuna
 from msgspec import Struct
@@ -14,15 +14,12 @@ from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 
 from core.errors import ClickwakeError
-from core.labels import Examples
-from core.recipe import Recipe
 from core.settings.tuning import Tuning
-from training import train
 from training.tuning.history import UNJUDGED, interrupted
 from training.tuning.hmwso import Hmwso
 from training.tuning.optimizer import Optimizer
 from training.tuning.qso import Qso
-from training.tuning.recipes import parameters_in, recipe_with, space_around
+from training.tuning.recipes import CLICK_SEARCH, AnyRecipe, Search
 from training.tuning.space import Space
 from training.tuning.storage import open_storage, study_name
 from training.tuning.upo import Upo
@@ -41,59 +38,62 @@ _STATES: dict[TrialState, State] = {
 class Trial(Struct, frozen=True):
     parameters: dict[str, int | float | str]
     value: float | None
-    """The validation log loss of a complete trial."""
+    """The validation loss of a complete trial."""
     state: State
 
 
-class TuningResult(Struct, frozen=True):
-    recipe: Recipe
+class TuningResult(Struct, Generic[AnyRecipe], frozen=True):
+    recipe: AnyRecipe
     log_loss: float
+    """Or the task's other loss."""
     trials: list[Trial]
     """In the order they began, with those of earlier runs and other processes. None was interrupted."""
 
 
 def tune(
-    examples: Examples,
-    base: Recipe,
+    examples: object,
+    base: AnyRecipe,
     settings: Tuning,
     trials: int,
     *,
+    search: Search[Any, Any] = CLICK_SEARCH,
     seed: int = 0,
-    start_from: Recipe | None = None,
+    start_from: AnyRecipe | None = None,
     registry: str | None = None,
     on_progress: Callable[[str], None] | None = None,
-) -> TuningResult:
+) -> TuningResult[AnyRecipe]:
     """Run the study of these examples until it has `trials` results. It opens with `start_from` and `base`.
 
-    Only the ten searched parameters are read from `start_from`. A local `registry` keeps the study.
+    Only the searched parameters are read from `start_from`. A local `registry` keeps the study.
     """
     if not 1 <= trials <= MAX_TRIALS:
         raise ClickwakeError(f"Cannot tune with {trials:,} trials. Give from 1 to {MAX_TRIALS}.")
     report = on_progress or (lambda _: None)
-    starts = [parameters_in(recipe) for recipe in (start_from, base) if recipe]
-    space = space_around(base, starts, settings.max_cost_ratio)
-    search = (base, starts, seed, settings.optimizer, settings.max_cost_ratio, settings.prune)
+    starts = [search.parameters_in(recipe) for recipe in (start_from, base) if recipe]
+    space = search.space_around(base, starts, settings.max_cost_ratio)
+    optimizer = settings.optimizer or search.optimizer
+    terms = (base, starts, seed, optimizer, settings.max_cost_ratio, settings.prune)
     with open_storage(settings, registry) as storage:
         study = optuna.create_study(
             storage=storage,
-            sampler=_OPTIMIZERS[settings.optimizer](space, trials, seed, starts=starts),
+            sampler=_OPTIMIZERS[optimizer](space, trials, seed, starts=starts),
             pruner=pruner_for(settings),
-            study_name=study_name(examples, *search),
+            study_name=study_name(examples, *terms),
             load_if_exists=True,
         )
         if done := len(_results(study)):
             report(f"Resuming a study that has {done} of {trials} trials")
-        objective = partial(judge, examples, base, space, seed)
+        objective = partial(judge, examples, base, space, seed, search=search)
         while len(results := _results(study)) < trials:
             try:
-                study.optimize(objective, 1, callbacks=[partial(_announce, report, trials)])
+                study.optimize(objective, 1, callbacks=[partial(_announce, report, trials, search.loss_name)])
             except (UpdateFinishedTrialError, ValueError) as error:
                 # A process that was paused for long may find that another has failed its trial.
                 if isinstance(error, ValueError) and "Cannot tell a FAIL trial" not in str(error):
                     raise
     if (best := _best(results)) is None or best.value is None:
-        raise ClickwakeError("Training diverged in every trial. Lower training.learning_rate.")
-    return TuningResult(recipe_with(base, best.parameters), best.value, results)
+        raise ClickwakeError(f"Training diverged in every trial. Lower {search.section}.learning_rate.")
+    return TuningResult(search.recipe_with(base, best.parameters), best.value, results)
 
 
 def pruner_for(settings: Tuning) -> BasePruner:
@@ -102,10 +102,17 @@ def pruner_for(settings: Tuning) -> BasePruner:
     )
 
 
-def judge(examples: Examples, base: Recipe, space: Space, seed: int, trial: optuna.Trial) -> float:
-    """A candidate's log loss on the latest examples, which it did not learn from. NaN fails the trial."""
+def judge(
+    examples: object,
+    base: Any,
+    space: Space,
+    seed: int,
+    trial: optuna.Trial,
+    search: Search[Any, Any] = CLICK_SEARCH,
+) -> float:
+    """A candidate's loss. NaN fails the trial."""
     trial.set_user_attr(UNJUDGED, True)
-    recipe, checks = recipe_with(base, space.suggest(trial)).model_copy(update={"refit": False}), count()
+    recipe, checks = search.recipe_with(base, space.suggest(trial)), count()
 
     def check(_epochs: float, loss: float) -> None:
         if not math.isfinite(loss):
@@ -115,11 +122,11 @@ def judge(examples: Examples, base: Recipe, space: Space, seed: int, trial: optu
             raise optuna.TrialPruned
 
     try:
-        log_loss = train.fit(examples, recipe, seed=seed, on_check=check).summary.log_loss
+        loss = search.loss(examples, recipe, seed, check)
     except FloatingPointError:
-        log_loss = math.nan
+        loss = math.nan
     trial.set_user_attr(UNJUDGED, False)
-    return log_loss
+    return loss
 
 
 def _results(study: Study) -> list[Trial]:
@@ -137,9 +144,11 @@ def _best(results: list[Trial]) -> Trial | None:
     return min(results, key=lambda each: math.inf if each.value is None else each.value, default=None)
 
 
-def _announce(report: Callable[[str], None], trials: int, study: Study, trial: FrozenTrial) -> None:
+def _announce(
+    report: Callable[[str], None], trials: int, loss_name: str, study: Study, trial: FrozenTrial
+) -> None:
     result, results = _result(trial), _results(study)
-    outcome = result.state if result.value is None else f"log loss {result.value:.4f}"
+    outcome = result.state if result.value is None else f"{loss_name} {result.value:.4f}"
     best = _best(results)
     lead = f" (best {best.value:.4f})" if best and best.value is not None else ""
     report(f"Trial {len(results)} of {trials}: {outcome}{lead}")

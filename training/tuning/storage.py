@@ -14,7 +14,6 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from xxhash import xxh3_128
 
 from core.errors import ClickwakeError
-from core.labels import Examples
 from core.settings.tuning import Tuning
 
 # Raise this when training changes what a recipe scores, so that older studies are not resumed.
@@ -23,7 +22,7 @@ _FILE = "tuning.sqlite"
 _BEATS_BEFORE_LOST = 6
 
 
-def study_name(examples: Examples, *search: object) -> str:
+def study_name(examples: object, *search: object) -> str:
     """Differs if any example does, or anything in `search`."""
     digest = xxh3_128(repr(search).encode())
     # Pickling walks every field and hands over the arrays without copying them. Nothing is ever unpickled.

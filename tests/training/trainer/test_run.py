@@ -13,6 +13,7 @@ from core.events import Click, Consent, Impression
 from tests import cli
 from tests.live import eventually
 from tests.training.trainer.traffic import RECIPE, between, day
+from training.click_task import CLICK
 from training.trainer import role
 from training.trainer import run as runs
 from training.trainer.lock import locked
@@ -27,7 +28,7 @@ def fit_as(monkeypatch, make):
         bundle = make(examples)
         return replace(bundle, summary=msgspec.structs.replace(bundle.summary, through_ms=examples.end_ms))
 
-    monkeypatch.setattr(runs, "fit", fit)
+    monkeypatch.setattr(CLICK, "fit", fit)
 
 
 def test_it_learns_only_from_final_labels_of_users_who_allow_it_and_only_once(
@@ -137,7 +138,7 @@ def test_it_retunes_when_due_from_the_last_best(settings, registry, events, earl
         )
 
     monkeypatch.setattr(runs, "tune", search)
-    monkeypatch.setattr(runs, "fit", lambda _, recipe, **__: recipes.append(recipe) or early)
+    monkeypatch.setattr(CLICK, "fit", lambda _, recipe, **__: recipes.append(recipe) or early)
     for first in (3, 4, 5):
         write_archive(settings, between(events, first, first + 1))
         run(settings)

@@ -1,0 +1,36 @@
+"""What the click model's training lowers."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from core.recipe import Recipe
+from training.dataset import Batch
+from training.learner import Learner
+from training.network import Network
+
+# Decay would pull these towards even odds.
+_LEVELS = ("bias", "engagement_bias", "popularity")
+
+
+def learner_of(network: Network, recipe: Recipe) -> Learner[Network]:
+    return Learner(network, recipe, optimizer=recipe.optimizer, levels=_LEVELS)
+
+
+def whole_loss(network: Network, batch: Batch, recipe: Recipe) -> Tensor:
+    log_odds, taste, engagement = network(batch.inputs)
+    clicked = torch.from_numpy(batch.clicked)
+    campaigns = torch.from_numpy(batch.campaigns[batch.clicked])
+    scores = network.campaign_scores(taste[clicked])
+    interest = functional.cross_entropy(scores, campaigns, reduction="sum") / len(clicked)
+    return (
+        members_loss(log_odds, clicked, recipe.click_weight)
+        + recipe.interest_weight * interest
+        + recipe.engagement_weight * members_loss(engagement, torch.from_numpy(batch.engaged))
+    )
+
+
+def members_loss(log_odds: Tensor, labels: Tensor, weight: float = 1.0) -> Tensor:
+    """Each member answers for itself, so that their errors differ and their mean gains."""
+    wanted = labels.float()[:, None].expand_as(log_odds)
+    return functional.binary_cross_entropy_with_logits(log_odds, wanted, pos_weight=torch.tensor(weight))
