@@ -23,12 +23,12 @@ from benchmarks.mishaps import FAULTS, SESSION_TIMEOUT_S, Fault, Rig
 from benchmarks.verdict import judge
 from clickwake.local.stack import Stack, Worker
 from clickwake.simulator import Traffic, simulate
-from clickwake.simulator.traffic import DAY_MS
 from clickwake.topics import Reader, Sender
 from core.errors import ClickwakeError, OutageError
 from core.events import Event
 from core.settings import Settings
 from core.steps import tag
+from core.times import DAY_MS
 
 _EVENTS_A_SECOND = 1800
 _TICK_S = 0.25

@@ -1,6 +1,7 @@
 """Make events, and describe them."""
 
 import json
+from itertools import combinations
 from pathlib import Path
 from typing import Annotated
 
@@ -30,6 +31,15 @@ def simulate(
     shift_day: Annotated[
         float | None, typer.Option(metavar="DAY", help="When the users' interests shift, if ever.")
     ] = None,
+    keyword_share: Annotated[
+        float,
+        typer.Option(help="The share of impressions that show keywords. Above 0 there are queries too."),
+    ] = 0,
+    ratings: Annotated[int, typer.Option(help="At most how many, besides the events.")] = 0,
+    ads: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the ads, as JSON Lines.")
+    ] = None,
+    products: Annotated[Path | None, typer.Option(metavar="FILE", help="And the products.")] = None,
     truth: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each impression's true probability.")
     ] = None,
@@ -39,8 +49,10 @@ def simulate(
     from core.files import write_events
     from core.times import parse_time
 
-    if truth is not None and same_file(truth, out):
-        raise ClickwakeError("--truth and --out name the same place. Give each a file of its own.")
+    given = {"--products": products, "--ads": ads, "--truth": truth, "--out": out}
+    for (option, path), (other, other_path) in combinations(given.items(), 2):
+        if path and other_path and same_file(path, other_path):
+            raise ClickwakeError(f"{option} and {other} name the same place. Give each a file of its own.")
     simulation = simulate(
         Traffic(
             users=users,
@@ -52,8 +64,14 @@ def simulate(
             start_ms=parse_time(start),
             seed=seed,
             shift_day=shift_day,
+            keyword_share=keyword_share,
+            ratings=ratings,
         )
     )
+    if ads is not None:
+        write_json_lines(ads, simulation.ads)
+    if products is not None:
+        write_json_lines(products, simulation.products)
     if out == STDOUT:
         write_json_lines(out, simulation)
     else:

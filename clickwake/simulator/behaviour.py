@@ -20,6 +20,7 @@ _PICK_FAVOURITE = 0.25  # when a topic is chosen afresh
 _DRIFT = 0.02  # the chance, at each page, of a new favourite
 
 _INTEREST_KEPT = 0.55  # of what earlier pages count for, at each new page
+_TASTE_KEPT = 0.9
 _FATIGUE_KEPT = 0.85
 _AFFINITY_WEIGHT = 4.0
 _SHOPPING_WEIGHT = 2.4
@@ -82,6 +83,26 @@ def draw_pages(
                 topic = favourite if rng.random() < _PICK_FAVOURITE else int(rng.random() * TOPIC_COUNT)
             pages[view] = topic * PAGES_PER_TOPIC + int(rng.random() * PAGES_PER_TOPIC)
     return pages
+
+
+@compiled
+def tastes(
+    bounds: NDArray[np.int64], pages: NDArray[np.uint8], ads: NDArray[np.int32], anonymous: NDArray[np.bool_]
+) -> NDArray[np.float32]:
+    """`[impressions, topics]`: each topic's share of the user's earlier pages, fading slowly."""
+    shares = np.zeros(((ads != NO_AD).sum(), TOPIC_COUNT), np.float32)
+    impression = 0
+    for user in range(len(bounds) - 1):
+        read = np.zeros(TOPIC_COUNT)
+        for view in range(bounds[user], bounds[user + 1]):
+            if not anonymous[view]:
+                if ads[view] != NO_AD:
+                    for topic in range(TOPIC_COUNT):
+                        shares[impression, topic] = read[topic] / max(read.sum(), 1)
+                read *= _TASTE_KEPT
+                read[pages[view] // PAGES_PER_TOPIC] += 1
+            impression += ads[view] != NO_AD
+    return shares
 
 
 @compiled

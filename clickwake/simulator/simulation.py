@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import astuple
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,12 @@ from numpy.typing import NDArray
 from clickwake.simulator import behaviour
 from clickwake.simulator.behaviour import NO_AD
 from clickwake.simulator.catalogue import DEVICE_SHARES, DEVICES, PAGES, SHOPPING, SLOTS, make_ads
-from clickwake.simulator.traffic import DAY_MS, Traffic
-from core.events import Browse, Click, Impression
+from clickwake.simulator.ratings import catalogue_products, draw_ratings
+from clickwake.simulator.traffic import Traffic
+from clickwake.simulator.wording import NOTHING, Copy, Wordings, catalogue_ads, draw_wordings, make_copy
+from core.ads import Ad, Product
+from core.events import Browse, Click, Impression, Rating
+from core.times import DAY_MS
 
 _IMPRESSION_SHARE = 0.4  # of page views
 _ANONYMOUS_SHARE = 0.02  # of impressions
@@ -23,6 +27,8 @@ _MAX_DELAY_MS = 29 * 60_000
 _MEDIAN_DWELL_MS = 20_000
 _NOBODY = -1
 _CHUNK_EVENTS = 16_384
+# The fields of `Traffic` from here on describe wording and ratings.
+_EXTRAS = 9
 
 
 class _Views(NamedTuple):
@@ -48,28 +54,59 @@ class Simulation:
     """
 
     def __init__(
-        self, traffic: Traffic, views: _Views, clicks: _Clicks, p_click: NDArray[np.float64]
+        self,
+        traffic: Traffic,
+        views: _Views,
+        clicks: _Clicks,
+        p_click: NDArray[np.float64],
+        wordings: Wordings | None,
     ) -> None:
         self.traffic = traffic
         self._views = views
         self._clicks = clicks
+        self._wordings = wordings
+        self._ratings = draw_ratings(traffic)
         # Different simulations share no event id, or one sent after another would pass for repeats.
-        self._run = xxhash.xxh32_hexdigest(np.array(astuple(traffic), np.float64).tobytes())
-        self._order = np.argsort(np.concatenate((views.ts, clicks.ts)), kind="stable")
-        self.truth: Mapping[str, float] = _Truth(self._run, np.flatnonzero(views.ad != NO_AD), p_click)
+        named = astuple(traffic)[: None if traffic.keyword_share or traffic.ratings else _EXTRAS]
+        self._run = xxhash.xxh32_hexdigest(np.array(named, np.float64).tobytes())
+        self._order = np.argsort(np.concatenate((views.ts, clicks.ts, self._ratings.ts)), kind="stable")
+        self._shown = np.flatnonzero(views.ad != NO_AD)
+        self.truth = _Truth(self._run, self._shown, p_click)
+
+    @cached_property
+    def ads(self) -> list[Ad]:
+        """With their text and candidate keywords, whether or not the impressions show any."""
+        return catalogue_ads(self.traffic, self._copy)
+
+    @cached_property
+    def products(self) -> list[Product]:
+        return catalogue_products(self.traffic)
+
+    def attraction(self, impression: str) -> dict[str, float]:
+        """What each of its ad's keywords would add to the log-odds of a click."""
+        row = self.truth.row(impression)
+        keywords = self.ads[self._views.ad[self._shown[row]]].keywords
+        if self._wordings is None:
+            return dict.fromkeys(keywords, 0.0)
+        return dict(zip(keywords, self._wordings.attraction[row].tolist(), strict=True))
+
+    @cached_property
+    def _copy(self) -> Copy:
+        return make_copy(self.traffic)
 
     def __len__(self) -> int:
         return len(self._order)
 
-    def __iter__(self) -> Iterator[Browse | Impression | Click]:
-        view_count = len(self._views.ts)
+    def __iter__(self) -> Iterator[Browse | Impression | Click | Rating]:
+        views = self._make_views if self._wordings is None else partial(self._make_worded, self._wordings)
+        makers = views, self._make_clicks, self._make_ratings
+        firsts = np.cumsum([0, len(self._views.ts), len(self._clicks.ts)])
         for start in range(0, len(self), _CHUNK_EVENTS):
             rows = self._order[start : start + _CHUNK_EVENTS]
-            is_click = rows >= view_count
-            views = self._make_views(rows[~is_click])
-            clicks = self._make_clicks(rows[is_click] - view_count)
-            for click in is_click.tolist():
-                yield next(clicks) if click else next(views)
+            kinds = firsts.searchsorted(rows, "right") - 1
+            made = [make(rows[kinds == kind] - firsts[kind]) for kind, make in enumerate(makers)]
+            for kind in kinds.tolist():
+                yield next(made[kind])
 
     def _make_views(self, rows: NDArray[np.int64]) -> Iterator[Browse | Impression]:
         slots, devices = tuple(SLOTS), tuple(DEVICES)
@@ -87,6 +124,23 @@ class Simulation:
                     categories=PAGES[page],
                     context={"slot": slots[slot], "device": devices[device]},
                 )
+
+    def _make_worded(self, wordings: Wordings, rows: NDArray[np.int64]) -> Iterator[Browse | Impression]:
+        views = rows[self._views.ad[rows] != NO_AD]
+        own = self._shown.searchsorted(views)
+        columns = self._views.ad[views], wordings.modifier[own], wordings.shown[own]
+        worded = zip(*(column.tolist() for column in columns), strict=True)
+        for event in self._make_views(rows):
+            if isinstance(event, Impression):
+                ad, modifier, points = next(worded)
+                event.query = None if modifier == NOTHING else self._copy.query(ad, modifier)
+                event.keywords = tuple(self._copy.keyword(ad, point) for point in points if point != NOTHING)
+            yield event
+
+    def _make_ratings(self, rows: NDArray[np.int64]) -> Iterator[Rating]:
+        columns = (column[rows].tolist() for column in self._ratings)
+        for row, ts, user, product, stars in zip(rows.tolist(), *columns, strict=True):
+            yield Rating(id=f"r{row}-{self._run}", ts=ts, user=f"u{user}", item=f"p{product}", rating=stars)
 
     def _make_clicks(self, rows: NDArray[np.int64]) -> Iterator[Click]:
         columns = (column[rows].tolist() for column in self._clicks)
@@ -116,10 +170,13 @@ class _Truth(Mapping[str, float]):
         return (_impression_id(view, self._run) for view in self._shown)
 
     def __getitem__(self, impression: str) -> float:
+        return float(self._p_click[self.row(impression)])
+
+    def row(self, impression: str) -> int:
         try:
             row = self._shown.searchsorted(int(impression[1:].partition("-")[0]))
             if impression == _impression_id(self._shown[row], self._run):
-                return float(self._p_click[row])
+                return int(row)
         except (IndexError, TypeError, ValueError):
             pass
         raise KeyError(impression)
@@ -134,14 +191,16 @@ def _user_id(user: int) -> str | None:
 
 
 def simulate(traffic: Traffic) -> Simulation:
-    """Draw the browses, impressions and clicks that `traffic` describes."""
+    """Draw the events that `traffic` describes."""
     rng = np.random.default_rng(traffic.seed)
-    views, log_odds = _draw_views(rng, traffic)
+    views, log_odds, wordings = _draw_views(rng, traffic)
     p_click = _with_mean(np.exp(log_odds), traffic.click_rate)
-    return Simulation(traffic, views, _draw_clicks(rng, views, p_click), p_click)
+    return Simulation(traffic, views, _draw_clicks(rng, views, p_click), p_click, wordings)
 
 
-def _draw_views(rng: np.random.Generator, traffic: Traffic) -> tuple[_Views, NDArray[np.float64]]:
+def _draw_views(
+    rng: np.random.Generator, traffic: Traffic
+) -> tuple[_Views, NDArray[np.float64], Wordings | None]:
     """Every page view and, for those with an ad, the log-odds of a click up to a constant."""
     count = round(traffic.events / (1 + _IMPRESSION_SHARE * traffic.click_rate))
     bounds = behaviour.draw_bounds(rng, traffic.users, count)
@@ -171,7 +230,12 @@ def _draw_views(rng: np.random.Generator, traffic: Traffic) -> tuple[_Views, NDA
         + np.array(list(SLOTS.values()))[slot[shown]]
         + np.array(list(DEVICES.values()))[device[shown]]
     )
-    return _Views(ts, user, page, ad, slot, device), log_odds
+    wordings = None
+    if traffic.keyword_share:
+        tastes = behaviour.tastes(bounds, page, ad, anonymous)
+        wordings, attraction = draw_wordings(traffic, make_copy(traffic), ad[shown], tastes)
+        log_odds += attraction
+    return _Views(ts, user, page, ad, slot, device), log_odds, wordings
 
 
 def _with_mean(odds: NDArray[np.float64], mean: float) -> NDArray[np.float64]:

@@ -1,7 +1,8 @@
 from dataclasses import replace
 
-from clickwake.simulator.traffic import DAY_MS, Traffic
+from clickwake.simulator import Traffic
 from core.recipe import Recipe
+from core.times import DAY_MS
 
 RECIPE = Recipe(epochs=2)
 
