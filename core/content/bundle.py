@@ -13,6 +13,7 @@ class ContentDesign(Struct, frozen=True):
 
     window: int
     """The most steps of a history that the model reads."""
+    half_life_steps: float
     max_age_ms: int
     attribution_ms: int
 

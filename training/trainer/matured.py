@@ -6,6 +6,7 @@ from typing import Any
 
 from core.ads import Ad
 from core.archive import Archive
+from core.catalogue import Catalogue
 from core.errors import NoExamplesError
 from core.settings import Settings
 from training.task import BaseTask, Data
@@ -24,4 +25,7 @@ def matured(
 
 def _ads(settings: Settings) -> Iterator[Ad]:
     """The catalogue is opened only if a task reads them."""
-    yield from ()
+    if settings.mysql.url:
+        with Catalogue(settings) as catalogue:
+            ads = catalogue.changes().ads
+        yield from ads
