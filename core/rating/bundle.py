@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, field
 from numpy.typing import NDArray
 
 from core.bundle import Arrays, BaseSummary, Envelope
@@ -63,9 +63,10 @@ class RatingDesign(Struct, frozen=True):
 
 
 class RatingSummary(BaseSummary, frozen=True, kw_only=True):
-    items: int = 0
     rmse: float = 0.0
     mae: float = 0.0
+    rmse_by_stage: dict[str, float] = field(default_factory=dict)
+    """From the simplest baseline to the whole model, by title."""
 
     def figures(self) -> dict[str, float]:
         return {"RMSE": self.rmse, "MAE": self.mae}

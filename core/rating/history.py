@@ -20,8 +20,13 @@ class Rated(Struct, frozen=True, gc=False):
     ts: int
 
 
-def keys_of(items: Iterable[str]) -> Keys:
-    return np.fromiter((xxh3_64_intdigest(item.encode()) for item in items), np.uint64)
+def key_of(text: str) -> int:
+    """Twice the bits of a step's tags, two of which would collide in a catalogue of 100,000."""
+    return xxh3_64_intdigest(text.encode())
+
+
+def keys_of(texts: Iterable[str]) -> Keys:
+    return np.fromiter(map(key_of, texts), np.uint64)
 
 
 class Ratings(NamedTuple):

@@ -19,6 +19,7 @@ _PUBLISHED = {
     "loss": "mae",
     "learning_rate": 0.001,
     "l2": 0.0005,
+    "dropout": 0.2,
 }
 
 
@@ -26,6 +27,8 @@ class RatingRecipe(Section, frozen=True, allow_inf_nan=False):
     preset: Literal["default", "published"] = "default"
     """`published` has the paper's widths, steps, loss and learning rate. Explicit values still win."""
 
+    window_days: float = Field(default=90, gt=0, le=100_000)
+    """How much of the archive the trainer reads. Ratings are few and slow to go stale."""
     window: int = Field(default=256, ge=1, le=4096)
     """How many of a user's latest ratings the first stage reads."""
     audience_factors: int = Field(default=48, ge=1, le=256)
@@ -45,16 +48,16 @@ class RatingRecipe(Section, frozen=True, allow_inf_nan=False):
     """The size to which the network reduces an item's vectors."""
     units: int = Field(default=16, ge=1, le=256)
     """The size of each of the two LSTMs."""
-    sc1: Filters = (8, 8, 16, 2, 8)
-    sc2: Filters = (16, 16, 32, 4, 16)
-    filters: _Width = 16
+    sc1: Filters = (4, 4, 8, 2, 4)
+    sc2: Filters = (8, 8, 16, 4, 8)
+    filters: _Width = 8
     """Of each of the two last blocks."""
 
     loss: Literal["mse", "mae"] = "mse"
-    dropout: float = Field(default=0.2, ge=0, le=0.9)
+    dropout: float = Field(default=0.0, ge=0, le=0.9)
     optimizer: Literal["adam", "rmsprop", "sgd"] = "adam"
-    learning_rate: float = Field(default=0.003, gt=0, le=1)
-    l2: float = Field(default=0.0005, ge=0, le=1)
+    learning_rate: float = Field(default=0.01, gt=0, le=1)
+    l2: float = Field(default=0.00001, ge=0, le=1)
     """The penalty on the squares of the convolutions' weights."""
     weight_decay: float = Field(default=0.0, ge=0, le=1)
     batch_size: int = Field(default=256, ge=1, le=65_536)

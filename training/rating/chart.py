@@ -1,0 +1,17 @@
+"""The report's chart of what each part of the rating model adds."""
+
+from collections.abc import Mapping
+
+from training.trainer.charts import _COLOURS, _axes, _data_url
+
+
+def stages_chart(rmse_by_stage: Mapping[str, float]) -> str:
+    axes = _axes("Validation RMSE", "", width=9.6, height=2.6)
+    axes.plot(
+        list(rmse_by_stage.values()), list(rmse_by_stage), "o", color=_COLOURS[0], label="Lower is better"
+    )
+    for stage, rmse in rmse_by_stage.items():
+        axes.annotate(f"{rmse:.4f}", (rmse, stage), (7, -3), textcoords="offset points")  # type: ignore[arg-type]
+    axes.margins(0.08, 0.12)
+    axes.invert_yaxis()
+    return _data_url(axes)
