@@ -17,7 +17,7 @@ from core.labels import Examples, label
 from core.predictor import Predictor
 from core.recipe import Recipe
 from core.steps import Indices
-from training.calibration import click_losses, intercept_for, slope_for, threshold_for
+from training.calibration import click_losses, intercept_for, level_rows, slope_for, threshold_for
 from training.dataset import Dataset, kept_share
 from training.learner import Learner
 from training.loop import OnCheck, Progress, batches, earlier_and_later, seeded, until_no_better
@@ -26,9 +26,6 @@ from training.metrics import Reals, click_metrics, interest_outcomes
 from training.network import Network
 
 MIN_OF_EACH_LABEL = 10
-# The click rate to calibrate to is measured over at least this many clicks: about 3% of noise.
-_LEVEL_CLICKS = 1000
-_LEVEL_ROWS = 30_000
 
 
 def train(
@@ -194,14 +191,10 @@ class _Run:
         return interest_outcomes(scores, self.data.campaigns[clicks])[:, 0]
 
     def _intercept(self, predictor: Predictor, slope: float) -> float:
-        """Match the click rate of the validation data, reaching further back where its clicks are few."""
-        clicked = self.examples.clicked
-        clicks = np.flatnonzero(clicked)
-        first = min(self.later[0], clicks[-_LEVEL_CLICKS]) if len(clicks) > _LEVEL_CLICKS else 0
-        rows = np.linspace(first, len(clicked) - 1, min(len(clicked) - first, _LEVEL_ROWS)).astype(np.int64)
+        rows, click_rate = level_rows(self.examples.clicked, self.later[0])
         # These are scored as they would be served: the frozen rates are surer than any that training saw.
         raw = predictor.log_odds(self.examples.impressions.take(rows)).mean(axis=1, dtype=np.float64)
-        return intercept_for(slope * raw, clicked[first:].mean())
+        return intercept_for(slope * raw, click_rate)
 
 
 def _split(examples: Examples, recipe: Recipe) -> tuple[Indices, Indices]:
