@@ -20,6 +20,7 @@ from clickwake.demo.erasure import erase_and_prove
 from clickwake.demo.player import Player
 from clickwake.demo.scoreboard import Scoreboard
 from clickwake.demo.script import Script
+from clickwake.demo.swap import Swap
 from clickwake.demo.tidy import tidy
 from clickwake.local import Child, Triton
 from clickwake.local.stack import Stack, isolated
@@ -31,6 +32,9 @@ from core.settings import variables
 
 _POLL_S = 0.1
 _STEP_TIMEOUT_S = 300
+_FIRST_MODEL_S = 5
+# A stream that would end before the swap shows sends its last events slowly, until it has.
+_LAST_EVENTS, _SLOW_RATE = 1000, 20
 # On the simulated traffic, more epochs would put off the second model for very little.
 _BRIEF_TRAINING = {"training.epochs": "3"}
 
@@ -45,7 +49,9 @@ def run(path: Path | None, seconds: int | None, rate: int) -> None:
         demo = _Demo(stack, console, stop, running)
         try:
             script = demo.prepare(path)
-            demo.give_histories(script, seconds and seconds * rate)
+            demo.give_histories(script, seconds and seconds * rate + _LAST_EVENTS)
+            if seconds:
+                demo.await_second_model()
         except KeyboardInterrupt:
             console.print("Stopped before the stream began: no impression was sent.")
             raise
@@ -55,9 +61,12 @@ def run(path: Path | None, seconds: int | None, rate: int) -> None:
 
 
 class _Demo:
+    trainer: Child
+
     def __init__(self, stack: Stack, console: Console, stop: Stop, running: ExitStack) -> None:
         self.stack, self.settings = stack, stack.settings
         self.console, self.stop, self.running = console, stop, running
+        self.registry = Registry(self.settings.registry)
 
     def prepare(self, path: Path | None) -> Script:
         """Training is the longest job, so it starts first and everything else happens meanwhile."""
@@ -67,8 +76,8 @@ class _Demo:
         brief = path is None and "epochs" not in self.settings.training.model_fields_set
         env = variables(stack.overrides | (_BRIEF_TRAINING if brief else {}))
         env["TORCHINDUCTOR_CACHE_DIR"] = str(stack.folder / "torch")  # Or torch leaves a folder in /tmp.
-        trainer = Child("The trainer", argv, stack.folder / "trainer.log", env)
-        self.running.enter_context(trainer)
+        self.trainer = Child("The trainer", argv, stack.folder / "trainer.log", env)
+        self.running.enter_context(self.trainer)
 
         title = "Simulating traffic" if path is None else f"Reading {printable(path.name)}"
         with step(console, title), self.stop.at_once():
@@ -85,7 +94,7 @@ class _Demo:
             console.print("Triton cannot run on this machine, so scoring is in-process.", style="yellow")
 
         with step(console, f"Training on the first {len(script.earlier):,} events") as note:
-            self._await_training(trainer, rehearsal, note)
+            self._await_training(rehearsal, note)
         with step(console, "Loading the model") as note:
             note("the first run also compiles it")
             self._wait(worker.ready, "was not ready")
@@ -98,14 +107,26 @@ class _Demo:
                 self.stop.pause()
             self._wait(self._caught_up, "had not read the histories")
 
+    def await_second_model(self) -> None:
+        with step(self.console, "Training a second model, to swap in live") as note:
+            while self.trainer.running:
+                note(self.trainer.log_tail(1))
+                self._pause()
+        if self.trainer.exit_code:
+            raise self.trainer.failure(f"ended with code {self.trainer.exit_code}")
+        if len(self.registry.versions()) == 1:
+            self.console.print("It is no better than the first, so there will be no swap.", style="yellow")
+
     def stream(self, script: Script, source: str, seconds: int | None, rate: int) -> Scoreboard:
         settings, topics = self.settings, self.settings.topics
         board = Scoreboard(settings.training.attribution_ms)
+        swap = Swap(self.registry, board, min(_FIRST_MODEL_S, (seconds or math.inf) / 4))
         # A full collection would stall the listener, and pass for latency.
         gc.freeze()
 
         def on_tick() -> None:
             self.stack.check()
+            swap.advance()
             display.refresh()
 
         with (
@@ -117,7 +138,14 @@ class _Demo:
         ):
             player = Player(sender, reader, topics, board, on_tick)
             end_at = time.monotonic() + (seconds or math.inf)
-            player.play(script.live(), rate, lambda: self.stop.asked or time.monotonic() > end_at)
+
+            def over() -> bool:
+                return self.stop.asked or time.monotonic() > end_at
+
+            cues, total = script.live(), script.live_events
+            player.play(islice(cues, total and max(total - _LAST_EVENTS, 0)), rate, over)
+            player.play(cues, min(rate, _SLOW_RATE), lambda: self.stop.asked or not swap.pending())
+            player.play(cues, rate, over)
             player.finish()
         self.stack.check()
         return board
@@ -126,10 +154,10 @@ class _Demo:
         self.console.print(f"User {printable(user)} asks to be erased", style="bold")
         erase_and_prove(self.settings, user, lambda done: self.console.print(f"  {done}"), self._pause)
 
-    def _await_training(self, trainer: Child, rehearsal: str, note: Callable[[str], None]) -> None:
-        triton = self.stack.services.get("triton.url")
+    def _await_training(self, rehearsal: str, note: Callable[[str], None]) -> None:
+        trainer, triton = self.trainer, self.stack.services.get("triton.url")
         with ExitStack() as rehearsing:
-            while trainer.running and not Registry(self.settings.registry).current():
+            while trainer.running and not self.registry.current():
                 if isinstance(triton, Triton) and Registry(rehearsal).current():
                     rehearsing.enter_context(triton.rehearsal(rehearsal))
                     triton = None

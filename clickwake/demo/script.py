@@ -12,12 +12,12 @@ import msgspec
 import numpy as np
 
 from clickwake.simulator import Traffic, simulate
-from clickwake.simulator.traffic import DAY_MS
 from core.codec import Codec, encode
 from core.errors import ClickwakeError
 from core.events import MIN_TS, Browse, Click, Consent, Erase, Event, Impression, Rating
 from core.files import read_events
 from core.steps import Indices
+from core.times import DAY_MS
 
 EARLIER_SHARE = 0.6
 """Of the impressions. A share of the events would not do: a log may open with months of browsing."""
@@ -92,6 +92,11 @@ class Script:
         wanted = self._kinds[rows] == _CHOICE
         wanted[by_user] |= owners.searchsorted(owners, "right") - np.arange(len(rows)) <= steps
         return map(_decode, self._read(rows[wanted]))
+
+    @property
+    def live_events(self) -> int | None:
+        """None if the stream is endless."""
+        return len(self.later) if self._truth is None else None
 
     def live(self) -> Iterator[Cue]:
         """The later part in time order. Simulated traffic goes on for ever."""

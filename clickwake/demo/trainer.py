@@ -2,7 +2,7 @@
 
 `python -m clickwake.demo.trainer FILE REGISTRY` puts an untrained model in REGISTRY, for Triton to compile
 its code with meanwhile. Then it waits for FILE to appear and trains on it twice: one pass, to have a
-model soon, and in full, to promote while the stream runs. It prints its progress.
+model soon, and in full, which it keeps for the demo to promote if it is better. It prints its progress.
 """
 
 import os
@@ -39,7 +39,7 @@ def main(path: Path, rehearsal: Registry) -> None:
     os.nice(10)
     second = fit(examples, recipe, on_progress=report)
     if second.summary.log_loss < first.summary.log_loss:
-        registry.promote(registry.add(second))
+        registry.add(second)
 
 
 def untrained(recipe: Recipe) -> Bundle:

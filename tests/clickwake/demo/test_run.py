@@ -17,7 +17,9 @@ from core.kafka import admin
 from core.settings import variables
 
 
-def test_the_demo_predicts_every_impression_and_leaves_nothing(shared_stack, shared_traffic, tmp_path):
+def test_the_demo_predicts_every_impression_across_a_swap_and_leaves_nothing(
+    shared_stack, shared_traffic, tmp_path
+):
     """Kafka and Redis stand for the user's own. The demo starts Triton."""
     own = {name: shared_stack.overrides[name] for name in ("kafka.brokers", "redis.url")}
     scratch = tmp_path / "scratch"
@@ -26,7 +28,7 @@ def test_the_demo_predicts_every_impression_and_leaves_nothing(shared_stack, sha
     demo = subprocess.run(
         [sys.executable, "-m", "clickwake", "demo", "--events", "log.csv", "--seconds", "2"],
         cwd=tmp_path,
-        env=os.environ | variables(own | {"training.epochs": "1"}) | {"TMPDIR": str(scratch)},
+        env=os.environ | variables(own | {"training.epochs": "2"}) | {"TMPDIR": str(scratch)},
         capture_output=True,
         text=True,
         timeout=300,
@@ -36,6 +38,7 @@ def test_the_demo_predicts_every_impression_and_leaves_nothing(shared_stack, sha
     assert "receipt verifies" in demo.stdout
     predicted, _, sent, _ = summary["Predicted"].split()
     assert predicted == sent != "0"
+    assert summary["Model"].startswith("1, then 2 (swapped live;")
     assert float(summary["AUC"].split()[0]) > 0.55
 
     environments = (process.info["environ"] or {} for process in psutil.process_iter(["environ"]))
