@@ -18,9 +18,10 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.harness import running_stack, wait_for
+from benchmarks.harness import running_stack
 from benchmarks.mishaps import FAULTS, SESSION_TIMEOUT_S, Fault, Rig
 from benchmarks.verdict import judge
+from benchmarks.waiting import wait_for
 from clickwake.local.stack import Stack, Worker
 from clickwake.simulator import Traffic, simulate
 from clickwake.topics import Reader, Sender

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.waiting import wait_for
 from clickwake.local import Child
 from clickwake.local.stack import Stack, Worker, isolated
 from clickwake.topics import Sender
@@ -17,8 +18,6 @@ from core.recipe import Recipe
 from core.registry import Registry
 from core.settings import Settings
 from training.train import train
-
-_STALL_S = 180
 
 
 class Drain(NamedTuple):
@@ -51,16 +50,6 @@ def _saved_logs(folder: Path) -> str:
     for log in [*folder.glob("*.log"), *folder.glob("*/*.log")]:
         shutil.copy(log, saved)
     return saved
-
-
-def wait_for(count: Callable[[], float], target: float, every_s: float = 0.05) -> None:
-    reached, moved_at = -1.0, time.monotonic()
-    while (now := count()) < target:
-        if now != reached:
-            reached, moved_at = now, time.monotonic()
-        elif time.monotonic() - moved_at > _STALL_S:
-            raise ClickwakeError(f"The run stalled at {now:,.0f} of {target:,.0f}.")
-        time.sleep(every_s)
 
 
 def feed(stack: Stack, worker: Worker, events: Iterable[Event]) -> None:

@@ -17,7 +17,8 @@ from eth_account import Account
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks.ledger_rig import Rig, started, wait_for
+from benchmarks.ledger_rig import Rig, started
+from benchmarks.waiting import wait_for
 from chain.contract import Contract
 from clickwake.local import Anvil
 from core.errors import ClickwakeError
@@ -68,13 +69,13 @@ def _ours(rig: Rig, count: int) -> tuple[float, float]:
     contract, anvil = Contract(rig.settings.chain), rig.services.anvil
     rig.send(_records(1, seed=0))
     writer = rig.start_writer()
-    wait_for(lambda: contract.head().size == 1, writer)
+    wait_for(lambda: contract.head().size == 1, child=writer)
     first_block = _height(anvil)
     writer.freeze()
     rig.send(_records(count, seed=1))
     started_s = time.perf_counter()
     writer.thaw()
-    wait_for(lambda: contract.head().size == 1 + count, writer)
+    wait_for(lambda: contract.head().size == 1 + count, child=writer)
     return count / (time.perf_counter() - started_s), _gas_since(anvil, first_block) / count
 
 

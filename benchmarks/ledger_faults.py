@@ -13,7 +13,8 @@ from typing import Any
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks.ledger_rig import Rig, Services, started, wait_for
+from benchmarks.ledger_rig import Rig, Services, started
+from benchmarks.waiting import wait_for
 from chain.audit import Audit
 from chain.contract import Contract
 from chain.reader import Reader
@@ -61,7 +62,7 @@ class _Trial:
         self._start_node()
         self._writer = rig.start_writer()
         self._send(1)
-        wait_for(lambda: self._contract.head().size, self._writer)
+        wait_for(lambda: self._contract.head().size, child=self._writer)
 
     def writer_kill(self) -> None:
         self._get_busy()
@@ -77,7 +78,7 @@ class _Trial:
     def dropped_transaction(self) -> None:
         self._anvil.rpc("evm_setAutomine", False)
         self._send(20)
-        wait_for(lambda: int(self._anvil.rpc("txpool_status")["pending"], 16), self._writer)
+        wait_for(lambda: int(self._anvil.rpc("txpool_status")["pending"], 16), child=self._writer)
         self._anvil.rpc("anvil_dropAllTransactions")
         self._anvil.rpc("evm_setAutomine", True)
 
@@ -95,11 +96,13 @@ class _Trial:
         self._mysql.start()
 
     def outcome(self) -> dict[str, int]:
-        wait_for(lambda: not self._rig.uncommitted(), self._writer)
+        wait_for(lambda: not self._rig.uncommitted(), child=self._writer)
         with Reader(self._rig.settings) as reader:
             size = reader.log.size()
         deadline_s = time.monotonic() + 30
-        wait_for(lambda: self._contract.head().size == size or time.monotonic() > deadline_s, self._writer)
+        wait_for(
+            lambda: self._contract.head().size == size or time.monotonic() > deadline_s, child=self._writer
+        )
         due: dict[str, list[Record]] = defaultdict(list)
         for record in self._sent:
             if isinstance(record, ErasureRecord):
@@ -128,7 +131,7 @@ class _Trial:
         time.sleep(self._rng.uniform(0, 0.1))
 
     def _settle(self) -> None:
-        wait_for(lambda: self._contract.head().size >= len(self._sent), self._writer)
+        wait_for(lambda: self._contract.head().size >= len(self._sent), child=self._writer)
 
     def _send(self, count: int) -> None:
         """New records, one in fifty an erasure, and then a tenth as many repeats."""

@@ -3,8 +3,7 @@
 import secrets
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -20,8 +19,6 @@ from core.kafka import ensure_topics
 from core.privacy import Record
 from core.settings import Settings, variables
 from stream.outlet import Records
-
-PATIENCE_S = 120
 
 
 class Services(NamedTuple):
@@ -94,12 +91,3 @@ class Rig(ExitStack):
         settings = self.settings
         with Reader(settings, settings.topics.privacy, group=settings.ledger.group) as reader:
             return reader.backlog()
-
-
-def wait_for(condition: Callable[[], object], writer: Child) -> None:
-    deadline_s = time.monotonic() + PATIENCE_S
-    while not condition():
-        if writer.wait(0.05) is not None:
-            raise writer.failure(f"ended with code {writer.exit_code}")
-        if time.monotonic() > deadline_s:
-            raise writer.failure(f"was not done after {PATIENCE_S} s")

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.harness import running_stack, wait_for
+from benchmarks.harness import running_stack
+from benchmarks.waiting import wait_for
 from clickwake.simulator import Traffic, simulate
 from clickwake.topics import Sender
 from core.errors import ClickwakeError

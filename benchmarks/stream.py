@@ -15,8 +15,9 @@ from rich.table import Table
 
 from benchmarks import plain_agent
 from benchmarks.datasets import kuairand_path
-from benchmarks.harness import Drain, drain, feed, running_stack, wait_for
+from benchmarks.harness import Drain, drain, feed, running_stack
 from benchmarks.verdict import TOLERANCE, judge, read
+from benchmarks.waiting import wait_for
 from clickwake.local import Child
 from clickwake.local.stack import Stack, isolated
 from clickwake.topics import Sender

@@ -2,7 +2,7 @@ from contextlib import closing
 from http.client import HTTPConnection
 
 from benchmarks.ledger_faults import QUICK, campaign
-from benchmarks.ledger_rig import wait_for
+from benchmarks.waiting import wait_for
 from chain.contract import Contract
 from chain.migrations import SCHEMA
 from clickwake.local import free_port
@@ -31,7 +31,7 @@ def test_the_role_waits_out_each_service_and_reports_it(rig):
             return ""
 
     def shows(path, *texts):
-        wait_for(lambda: all(text in get(path) for text in texts), writer)
+        wait_for(lambda: all(text in get(path) for text in texts), child=writer)
 
     rig.send_raw([b"k"] * 2, [b'{"kind":"private words"}', None])
     rig.send([rig.consent("ann")])
@@ -48,17 +48,17 @@ def test_the_role_waits_out_each_service_and_reports_it(rig):
     finally:
         anvil.start()
 
-    wait_for(lambda: not rig.uncommitted(), writer)
+    wait_for(lambda: not rig.uncommitted(), child=writer)
     with rig.database.transaction():
         rig.log.head(lock=True)
         rig.send([rig.consent("cy")])
-        wait_for(lambda: any("FOR UPDATE" in str(row) for row in rig.sql("SHOW PROCESSLIST")), writer)
+        wait_for(lambda: any("FOR UPDATE" in str(row) for row in rig.sql("SHOW PROCESSLIST")), child=writer)
         assert rig.uncommitted() == 1
 
     kafka.child.kill()
     kafka.start()
     rig.send([rig.consent("dee")])
-    wait_for(lambda: contract.head().size == 6 and not rig.uncommitted(), writer)
+    wait_for(lambda: contract.head().size == 6 and not rig.uncommitted(), child=writer)
     assert get("/live") == "OK"
     writer.stop()
     assert writer.exit_code == 0
@@ -69,7 +69,7 @@ def test_without_a_chain_it_logs_and_says_so(rig):
     del rig.overrides["chain.url"]
     rig.send([rig.consent("ann")])
     writer = rig.start_writer()
-    wait_for(lambda: not rig.uncommitted(), writer)
+    wait_for(lambda: not rig.uncommitted(), child=writer)
     assert "logged but not anchored" in writer.log_tail()
     assert rig.records("ann") == [rig.consent("ann")]
 
@@ -77,5 +77,5 @@ def test_without_a_chain_it_logs_and_says_so(rig):
 def test_a_key_that_may_not_anchor_does_not_hold_up_erasures(rig):
     rig.send([rig.consent("ann"), erasure := rig.erasure("ann", 2)])
     writer = rig.start_writer({"chain.private_key": rig.services.anvil.funded_key()})
-    wait_for(lambda: "Anchoring is unavailable" in writer.log_tail() and not rig.uncommitted(), writer)
+    wait_for(lambda: "Anchoring is unavailable" in writer.log_tail() and not rig.uncommitted(), child=writer)
     assert rig.records("ann") == [erasure]
