@@ -16,6 +16,7 @@ from stream.mender import Mender
 from stream.models import Serving
 from stream.outlet import Outlet
 from stream.pipeline import Job, Pipeline
+from stream.pulse import Pulse
 from stream.watchdog import StuckError, Watchdog
 
 log = logging.getLogger(__name__)
@@ -36,13 +37,14 @@ class Dispatcher:
         store: state.Store,
         serving: Serving,
         health: Health,
+        pulse: Pulse,
         tasks: asyncio.TaskGroup,
     ) -> None:
         """An error in one of `tasks` ends the worker: carrying on would skip the batch that raised it."""
         self._intake = Intake(settings, on_revoked=self.finish)
         self._outlet = Outlet(settings.kafka, gate=self._confirm)
         self._mender = Mender(settings, self._outlet, self._confirm)
-        self._pipeline = Pipeline(settings, store, serving, self._outlet, self._mender, health)
+        self._pipeline = Pipeline(settings, store, serving, self._outlet, self._mender, health, pulse)
         self._consent = ConsentTopic(settings)
         self._store = store
         self._serving = serving

@@ -21,6 +21,7 @@ from stream.mender import Mender
 from stream.models import Serving
 from stream.outlet import Outlet, Records
 from stream.outputs import Outputs
+from stream.pulse import Pulse
 from stream.scoring import Scores
 
 
@@ -41,6 +42,7 @@ class Pipeline:
         outlet: Outlet,
         mender: Mender,
         health: Health,
+        pulse: Pulse,
     ) -> None:
         self._settings = settings
         self._codec = settings.codec()
@@ -52,6 +54,7 @@ class Pipeline:
         self._outlet = outlet
         self._mender = mender
         self._health = health
+        self._pulse = pulse
 
     @property
     def retention(self) -> state.Retention:
@@ -104,6 +107,7 @@ class Pipeline:
         for outputs, _ in scored:
             outputs.count()
         metrics.count_batch(len(batch), batch.age_s, [letter.field for letter in letters])
+        self._pulse.note(batch)
 
     async def _score(self, events: Sequence[Event], update: state.Update) -> list[tuple[Outputs, Scores]]:
         """A part for each model. A repeated attempt takes the models anew, as they may have changed."""

@@ -14,6 +14,7 @@ from core.settings import Settings
 from stream.agent import App
 from stream.dispatcher import Dispatcher
 from stream.models import Serving
+from stream.pulse import Pulse
 from stream.scoring import LocalScorer, Scorer
 from stream.state import Store
 from stream.triton.client import TritonScorer
@@ -34,17 +35,20 @@ async def run(settings: Settings, stop: asyncio.Event) -> None:
         async with (
             aclosing(scorer),
             aclosing(Store(settings.redis, fingerprint)) as store,
+            aclosing(Pulse(settings.redis)) as pulse,
             asyncio.TaskGroup() as tasks,
-            aclosing(Dispatcher(settings, store, serving, health, tasks)) as dispatcher,
+            aclosing(Dispatcher(settings, store, serving, health, pulse, tasks)) as dispatcher,
         ):
-            work = tasks.create_task(_work(settings, dispatcher, serving, health))
+            work = tasks.create_task(_work(settings, dispatcher, serving, health, pulse))
             await stop.wait()
             health.not_serving = STOPPING
             work.cancel()
             await dispatcher.finish()
 
 
-async def _work(settings: Settings, dispatcher: Dispatcher, serving: Serving, health: Health) -> None:
+async def _work(
+    settings: Settings, dispatcher: Dispatcher, serving: Serving, health: Health, pulse: Pulse
+) -> None:
     app = App(settings.kafka.group, dispatcher.start)
     try:
         async with asyncio.TaskGroup() as starting:
@@ -57,6 +61,7 @@ async def _work(settings: Settings, dispatcher: Dispatcher, serving: Serving, he
         gc.set_threshold(50_000)
         async with asyncio.TaskGroup() as running:
             running.create_task(serving.follow())
+            running.create_task(pulse.keep_reporting())
             await dispatcher.run(app.jobs.put)
     finally:
         await app.stop()
