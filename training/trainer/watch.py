@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from core import steps as step
 from core.archive import Archive
 from core.events import MIN_TS, Impression
 from core.labels import Flags
+from core.notes import RESULTS, Results
 from core.registry import Canary, Registry
 from core.settings import Settings
 from core.settings.trainer import Trainer
@@ -20,8 +21,10 @@ from core.times import HOUR_MS, now_ms
 from training.click_task import CLICK
 from training.metrics import ClickMetrics, Reals, click_metrics
 from training.trainer import metrics
+from training.trainer.dwell import dwell_classes
 from training.trainer.evidence import Estimate, flat_losses, losses, ratio
 from training.trainer.matured import matured
+from training.trainer.results import summed_up
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +42,10 @@ class Labelled(NamedTuple):
     users: NDArray[np.uint64]
     times_ms: Times
 
+    @classmethod
+    def of(cls, joined: pl.DataFrame) -> Self:
+        return cls._make(joined[column].to_numpy() for column in cls._fields)
+
     def take(self, rows: Flags) -> "Labelled":
         return Labelled._make(column[rows] for column in self)
 
@@ -50,13 +57,14 @@ class Ruling(NamedTuple):
 
 
 def watch(settings: Settings) -> dict[str, ClickMetrics]:
-    """Export and return each version's figures, and promote or withdraw the canary if it is time to."""
+    """Promote or withdraw the canary if it is time to. Export, store and return each version's figures."""
     registry, rules = Registry(settings.registry), settings.trainer
     canary = registry.pointer().canary
-    live = _labelled(settings, max(rules.watch_hours, rules.canary_max_hours if canary else 0))
-    figures = _export(live.take(live.times_ms >= live.times_ms.max(initial=0) - rules.watch_hours * HOUR_MS))
+    joined = _joined(settings, max(rules.watch_hours, rules.canary_max_hours if canary else 0))
+    recent = joined.filter(pl.col("times_ms") >= pl.col("times_ms").max() - rules.watch_hours * HOUR_MS)
+    figures = _export(Labelled.of(recent))
     if canary:
-        keep, reason = rule_on(canary, live, rules)
+        keep, reason = rule_on(canary, Labelled.of(joined), rules)
         # Someone may have settled it while the archive was read.
         if keep is None or registry.pointer().canary != canary:
             log.info("Canary %s stays on trial. %s", canary.version, reason)
@@ -66,6 +74,7 @@ def watch(settings: Settings) -> dict[str, ClickMetrics]:
         else:
             registry.withdraw_canary()
             log.warning("Canary %s was withdrawn. %s", canary.version, reason)
+    registry.folder.write(RESULTS, _results(recent, figures, settings))
     return figures
 
 
@@ -103,11 +112,13 @@ def _compare(version: int, live: Labelled, rules: Trainer) -> Ruling:
     return Ruling(True if seasoned and change.high(_ERRORS) <= rules.canary_tolerance else None, reason)
 
 
-def _labelled(settings: Settings, hours: float) -> Labelled:
+def _joined(settings: Settings, hours: float) -> pl.DataFrame:
+    """The columns of `Labelled`, and those of the predictions."""
     archive = Archive(settings)
     examples = matured(CLICK, archive, settings, hours * HOUR_MS)
     if examples is None:
-        return Labelled(*(np.empty(0, kind) for kind in (np.int64, float, bool, bool, np.uint64, np.int64)))
+        kinds = np.int64, float, bool, bool, np.uint64, np.int64
+        return pl.DataFrame([np.empty(0, kind) for kind in kinds], Labelled._fields)
     shown = pl.DataFrame(
         {
             "id": step.subjects(examples.impressions.histories.words, examples.impressions.at),
@@ -118,8 +129,14 @@ def _labelled(settings: Settings, hours: float) -> Labelled:
     )
     made = archive.predictions(int(examples.times_ms[0]), int(examples.times_ms[-1]) + 1)
     made = made.with_columns(id=_identities(made["impression"]), versions=pl.col("model").cast(pl.Int64))
-    joined = shown.join(made, on="id", maintain_order="left")
-    return Labelled(*(joined[column].to_numpy() for column in Labelled._fields))
+    return shown.join(made, on="id", maintain_order="left")
+
+
+def _results(recent: pl.DataFrame, figures: dict[str, ClickMetrics], settings: Settings) -> Results:
+    if recent.is_empty():
+        return Results(measured_ms=now_ms())
+    classes = dwell_classes(recent, Archive(settings).events(recent["times_ms"][0]), settings)
+    return summed_up(recent.join(classes, on="impression", how="left", maintain_order="left"), figures)
 
 
 def _identities(ids: Iterable[str]) -> Indices:

@@ -1,6 +1,7 @@
 import time
 
 import numpy as np
+import polars as pl
 import pytest
 from msgspec.structs import replace
 from scipy.special import expit
@@ -8,11 +9,14 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from core import metrics
 from core.archive import write_archive
-from core.events import Click
+from core.events import Browse, Click
+from core.notes import RESULTS, Results
 from core.registry import Canary
 from core.settings.trainer import Trainer
+from tests.live import T
 from tests.training.trainer.traffic import RECIPE, between
 from training.score import score
+from training.trainer.dwell import dwell_classes
 from training.trainer.watch import Labelled, rule_on, watch
 
 HOUR_MS = 3_600_000
@@ -92,3 +96,48 @@ def test_archived_predictions_give_each_versions_figures_and_settle_the_canary(
         assert {name: exported(f"clickwake_live_{name}", {"version": version}) for name in expected} == (
             pytest.approx(expected)
         )
+
+    results = registry.folder.read(RESULTS, Results)
+    final = [p for p in made if p.ts + RECIPE.attribution_ms <= log[-1].ts]
+    assert [each.version for each in results.versions] == ["1", "2"]
+    assert results.versions[1].auc == pytest.approx(expected["auc"])
+    assert np.mean([each.predicted for each in results.versions[1].calibration]) == (
+        pytest.approx(np.mean(p_click), rel=0.01)
+    )
+    assert sum(each.tally.impressions for each in results.campaigns) == len(final)
+    for each in results.campaigns:
+        own = [p for p in final if (p.campaign, p.model) == (each.campaign, "2")]
+        tally = each.versions["2"]
+        assert tally.predicted == pytest.approx(sum(p.p_click for p in own))
+        assert tally.clicks == sum(tally.dwell.values()) == sum(p.impression in clicks for p in own)
+
+
+def test_a_click_without_a_dwell_takes_it_from_its_users_next_page(settings):
+    def click(impression, user=None, at_s=0, **given):
+        return Click(id=f"{impression}{at_s}", impression=impression, user=user, ts=T + 1000 * at_s, **given)
+
+    window_s = settings.training.attribution_ms // 1000
+    pages = [("ann", -1), ("ann", 2), ("ann", 60), ("bob", 301), ("cy", 1), ("dee", window_s + 9)]
+    events = [
+        *(Browse(id=f"{user}{at_s}", user=user, ts=T + 1000 * at_s) for user, at_s in pages),
+        click("left at once", "ann"),
+        click("read", "ann", at_s=10),
+        click("forgot the page", "bob"),
+        click("stated", "cy", dwell_ms=3000),
+        click("anonymous"),
+        click("bought", dwell_ms=5),
+        click("bought", at_s=9, converted=True),
+        click("undated", "dee", at_s=window_s),
+        click("too late", "dee", at_s=window_s + 1),
+    ]
+    shown = pl.DataFrame({"impression": list({e.impression for e in events[len(pages) :]}), "times_ms": T})
+    assert dict(dwell_classes(shown, events[::-1], settings).iter_rows()) == {
+        "left at once": "accidental",
+        "read": "browsed",
+        "forgot the page": "unknown",
+        "stated": "browsed",
+        "anonymous": "unknown",
+        "bought": "converted",
+        "undated": "unknown",
+    }
+    assert dwell_classes(shown, [], settings).is_empty()
