@@ -122,6 +122,10 @@ class Reader(_Blocking):
         with self._runner:
             self._run(self._consumer.stop())
 
+    @property
+    def partitions(self) -> int:
+        return len(self._consumer.assignment())
+
     def poll(self, timeout_s: float = 0.1, *partitions: TopicPartition) -> list[ConsumerRecord]:
         """Whatever has arrived, waiting up to `timeout_s` if nothing has."""
         fetch = self._run(self._consumer.getmany(*partitions, timeout_ms=timeout_s * 1000), None)
@@ -129,13 +133,22 @@ class Reader(_Blocking):
 
     def backlog(self) -> int:
         """How many offsets lie between here and where the topics end now."""
-        return self._distance(self._ends())
+        return self._distance(self.ends())
 
     def drain(self) -> Iterator[ConsumerRecord]:
         """The records from here to where the topics end now."""
-        ends = self._ends()
+        ends = self.ends()
         while self._distance(ends):
             yield from self._poll_or_check()
+
+    def latest(self, count: int) -> Iterator[ConsumerRecord]:
+        """The last `count` records of each partition. This moves the reader."""
+        ends = self.ends()
+        for partition, start in self._run(self._consumer.beginning_offsets(ends)).items():
+            self._consumer.seek(partition, max(start, ends[partition] - count))
+        while behind := [tp for tp, end in ends.items() if self._distance({tp: end})]:
+            records = self._poll_or_check(*behind)
+            yield from (r for r in records if r.offset < ends[TopicPartition(r.topic, r.partition)])
 
     def follow(self, stopped: Callable[[], bool]) -> Iterator[ConsumerRecord]:
         """The records from here on."""
@@ -145,7 +158,7 @@ class Reader(_Blocking):
     def value_at(self, partition: TopicPartition, offset: int) -> bytes | None:
         """One record's value, if Kafka still has it. This moves the reader."""
         consumer = self._consumer
-        if partition not in consumer.assignment() or not 0 <= offset < self._ends()[partition]:
+        if partition not in consumer.assignment() or not 0 <= offset < self.ends()[partition]:
             return None
         consumer.seek(partition, offset)
         while self._run(consumer.position(partition)) <= offset:
@@ -156,10 +169,10 @@ class Reader(_Blocking):
     def _poll_or_check(self, *partitions: TopicPartition) -> list[ConsumerRecord]:
         """A fetch from a dead broker only comes back empty, whereas asking it for offsets fails."""
         if not (records := self.poll(0.1, *partitions)):
-            self._ends()
+            self.ends()
         return records
 
-    def _ends(self) -> Offsets:
+    def ends(self) -> Offsets:
         ends: Offsets = self._run(self._consumer.end_offsets(self._consumer.assignment()))
         return ends
 

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.text import Text
 
 from clickwake.cli.terminal import printable
+from clickwake.console import link
 from clickwake.local import Child
 from clickwake.local.stack import Stack
 from clickwake.local.terminal import Stop, plain_console
@@ -92,6 +93,7 @@ def _welcome(console: Console, stack: Stack, *, has_model: bool) -> None:
     }
     sections = {
         "Clickwake is up. Ctrl-C stops it.": {
+            "Console": link(stack.api.url, stack.api.token),
             "Kafka": ", ".join(settings.kafka.brokers),
             "Redis": _public(settings.redis.url),
             "Triton": settings.triton.url or "cannot run on this machine, so scoring is in-process",

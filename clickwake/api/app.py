@@ -12,14 +12,29 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from clickwake.api import catalogue, events, openrtb, privacy, ranking
+from clickwake import console
+from clickwake.api import (
+    campaigns,
+    catalogue,
+    events,
+    ledger,
+    models,
+    openrtb,
+    overview,
+    privacy,
+    ranking,
+    users,
+    whoami,
+)
 from clickwake.api.bodies import Failure, answer
+from clickwake.api.calls import Calls
 from clickwake.api.openapi import describe
 from clickwake.api.services import Services
 from core import metrics
 from core.errors import ClickwakeError, OutageError
 
-CALLS = (ranking.calls, openrtb.calls, events.calls, catalogue.calls, privacy.calls)
+_ROUTES = ranking, openrtb, events, catalogue, campaigns, privacy, users, ledger, overview, models, whoami
+CALLS: tuple[Calls, ...] = tuple(module.calls for module in _ROUTES)
 
 REQUESTS = metrics.counter("api_requests", "Requests answered.", "call", "status")
 SECONDS = metrics.histogram("api_seconds", "From a request's arrival to the start of its answer.", "call")
@@ -46,6 +61,8 @@ def application(services: Services, *, ledger_only: bool = False) -> FastAPI:
         app.include_router(calls.router)
     signatures = [signature for calls in served for signature in calls.signatures]
     app.openapi = cache(lambda: describe(app, signatures))  # type: ignore[method-assign]
+    if not ledger_only:
+        console.mount(app)
     app.add_middleware(_Observed)
     return app
 

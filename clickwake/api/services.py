@@ -6,6 +6,7 @@ from functools import cached_property
 
 import httpx
 
+from clickwake.api.lookout import Lookout
 from clickwake.api.taxonomies import Taxonomies
 from clickwake.api.tokens import Tokens
 from core.catalogue import Catalogue
@@ -36,6 +37,12 @@ class Services(AsyncExitStack):
     @cached_property
     def catalogue(self) -> Catalogue:
         return self.enter_context(closing(Catalogue(self.settings)))
+
+    @cached_property
+    def lookout(self) -> Lookout:
+        lookout = Lookout(self.settings, lambda: self.catalogue)
+        self.push_async_callback(lookout.aclose)
+        return lookout
 
     @cached_property
     def outlet(self) -> Outlet:

@@ -1,0 +1,40 @@
+"""Tell the ledger that someone is about to look at users' data."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import aclosing, suppress
+from uuid import uuid4
+
+import msgspec
+
+from core.consent import Standing
+from core.errors import OutageError
+from core.privacy import AccessRecord, Pseudonyms
+from core.settings import Settings
+from core.times import now_ms
+from stream.outlet import Outlet, Records
+from stream.state.store import Store
+
+NOBODY = ""
+"""No user has this id. A look at data that names none is recorded under it."""
+
+_CONFIRMED_WITHIN_S = 10
+
+
+async def record_look(settings: Settings, outlet: Outlet, users: Sequence[str]) -> dict[str, Standing]:
+    """Returns once Kafka has the records, with the users' standings unless Redis is down."""
+    subjects = list(map(Pseudonyms(settings.privacy).of, users or [NOBODY]))
+    standings = []
+    with suppress(OutageError):
+        async with aclosing(Store(settings.redis)) as store:
+            held = (await store.read(subjects)).standings()
+        standings = [held.get(row, Standing()) for row in range(len(subjects))]
+    # The ledger drops a record that is dated within an erasure, which can reach ahead of our clock.
+    ts = max([now_ms(), *(standing.erased_through + 1 for standing in standings)])
+    records = [AccessRecord(id=uuid4().hex, subject=subject.hex(), ts=ts) for subject in subjects]
+    keyed = Records([record.subject.encode() for record in records], list(map(msgspec.json.encode, records)))
+    try:
+        await asyncio.wait_for(outlet.publish({settings.topics.privacy: keyed}), _CONFIRMED_WITHIN_S)
+    except TimeoutError:
+        raise OutageError("kafka", f"no answer in {_CONFIRMED_WITHIN_S} s") from None
+    return dict(zip(users, standings, strict=False))
