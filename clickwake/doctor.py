@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Iterable, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, closing
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -39,7 +39,7 @@ class Finding(NamedTuple):
 def provisioning(settings: Settings) -> Iterator[str]:
     """A shell script for the operator of a cluster on which Clickwake may not create topics."""
     topics, group = settings.topics, settings.kafka.group
-    outputs = [name for name in topic_configs(topics) if name not in topics.events]
+    outputs = [name for name in topic_configs(topics) if name not in (*topics.events, topics.aliases)]
 
     def on(names: Iterable[str]) -> str:
         return " ".join(f"--topic {name}" for name in names)
@@ -56,26 +56,29 @@ def provisioning(settings: Settings) -> Iterator[str]:
     yield "# For workers"
     yield allow("Read", on([*topics.events, topics.consent, topics.interests]))
     yield allow("Write", on(outputs))
+    yield allow("Describe", on([topics.aliases]))
     yield allow("Read", f"--group {group}")
     yield "# For the archiver"
-    yield allow("Read", on([*topics.events, topics.clicks, topics.consent]))
+    yield allow("Read", on([*topics.events, topics.clicks, topics.consent, topics.aliases]))
+    yield allow("Write", on([topics.aliases]))
     yield allow("Read", f"--group {settings.archive.group}")
+    yield allow("Read", f"--group {settings.catalogue.group}")
     yield allow("Describe", on(outputs))
     yield "# For the ledger"
     yield allow("Read", on([topics.privacy]))
     yield allow("Read", f"--group {settings.ledger.group}")
-    yield allow("Describe", on([*topics.events, *outputs]))
+    yield allow("Describe", on(topic_configs(topics)))
     yield "# For whatever writes, only before Kafka 2.8"
     yield allow("IdempotentWrite", "--cluster")
-    yield "# For the privacy commands"
-    yield allow("Read", on([*topics.events, *outputs]))
+    yield "# For the privacy commands and the API"
+    yield allow("Read", on(topic_configs(topics)))
     yield allow("Write", on([topics.events[0], topics.privacy]))
     yield "# Only for send and resend"
     yield allow("Write", on(topics.events))
     yield "# Only for tail and resend"
     yield allow("Read", on(outputs))
     yield "# Only for doctor"
-    yield allow("DescribeConfigs", on([*topics.events, *outputs]))
+    yield allow("DescribeConfigs", on(topic_configs(topics)))
 
 
 def examine() -> Iterator[Finding]:
@@ -104,7 +107,9 @@ def examine() -> Iterator[Finding]:
         yield Finding("ok", "Triton", "none is set, so each worker scores in its own process")
     if "location" in settings.archive.model_fields_set or Path(settings.archive.location).exists():
         yield _archive(settings)
-    if settings.mysql.url or settings.ledger.keys or settings.chain.url:
+    if settings.mysql.url:
+        yield _catalogue(settings)
+    if settings.ledger.keys or settings.ledger.master_secret or settings.chain.url:
         yield from _ledger(settings)
 
 
@@ -136,6 +141,25 @@ def _archive(settings: Settings) -> Finding:
         return Finding("FAIL", "Archive", str(error), "Check archive.location and privacy.secret.")
     extent = f"is complete through {format_time(through_ms)}" if through_ms else "has no events yet"
     return Finding("ok", "Archive", f"{archive.location} {extent}")
+
+
+def _catalogue(settings: Settings) -> Finding:
+    from core.catalogue import Catalogue
+    from core.catalogue.schema import SCHEMA
+    from core.mysql import Database
+
+    try:
+        with closing(Database(settings.mysql)) as database:
+            if not SCHEMA.is_current(database):
+                remedy = (
+                    f"Whatever uses it first makes its tables, if it may. Otherwise, run `{SCHEMA.command}`."
+                )
+                return Finding("warn", "Catalogue", "there is none yet, or an older one", remedy)
+        with Catalogue(settings) as catalogue:
+            counts = f"ads {catalogue.ads.count():,}, products {catalogue.products.count():,}"
+    except ClickwakeError as error:
+        return Finding("FAIL", "Catalogue", str(error), "Check mysql.url, mysql.password and mysql.tls.")
+    return Finding("ok", "Catalogue", counts)
 
 
 def _ledger(settings: Settings) -> Iterator[Finding]:
@@ -197,8 +221,9 @@ def _topic(client: KafkaAdminClient, topics: Topics, name: str) -> Finding:
     if "retention.ms" not in wanted:
         if not compacted:
             return Finding("FAIL", subject, "not compacted, so users' latest records expire", remedy)
-        if name == topics.consent and "delete" in configs["cleanup.policy"]:
-            return Finding("FAIL", subject, "deletes old records, which would undo users' refusals", remedy)
+        lasting = {topics.consent: "undo users' refusals", topics.aliases: "part users from their ratings"}
+        if name in lasting and "delete" in configs["cleanup.policy"]:
+            return Finding("FAIL", subject, f"deletes old records, which would {lasting[name]}", remedy)
         if _LAG in wanted and int(configs.get(_LAG, 0)) > int(wanted[_LAG]):
             return Finding("warn", subject, "compacted too lazily, so erased records linger", remedy)
         return Finding("ok", subject, "compacted")

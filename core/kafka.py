@@ -99,6 +99,7 @@ def admin(kafka: Kafka, timeout_s: float = 10) -> Iterator[KafkaAdminClient]:
 
 def topic_configs(topics: Topics) -> dict[str, dict[str, str]]:
     """Each topic, with the configuration that it must be created with."""
+    compacted = {"cleanup.policy": "compact"}
     expiring = {"retention.ms": str(topics.retention_days * DAY_MS)}
     return {
         # A choice's `ts` is held against its message's time, which must not come from the same clock.
@@ -106,8 +107,10 @@ def topic_configs(topics: Topics) -> dict[str, dict[str, str]]:
         **dict.fromkeys([topics.clicks, topics.dead_letters], expiring),
         topics.privacy: {"retention.ms": str(_PRIVACY_RETENTION_DAYS * DAY_MS)},
         # Compaction leaves the open segment alone, so without a lag an erased record could stay for good.
-        topics.interests: {"cleanup.policy": "compact", "max.compaction.lag.ms": str(DAY_MS)},
-        topics.consent: {"cleanup.policy": "compact"},
+        **dict.fromkeys(
+            [topics.interests, topics.aliases], compacted | {"max.compaction.lag.ms": str(DAY_MS)}
+        ),
+        topics.consent: compacted,
     }
 
 

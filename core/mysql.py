@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -112,7 +113,7 @@ class Schema:
 
     def migrate(self, database: Database) -> None:
         """Bring the tables up to date. Where they are already, it needs no right to create any."""
-        if self._version(database) == len(self.migrations):
+        if self.is_current(database):
             return
         if database.query("SELECT GET_LOCK(%s, 10)", f"clickwake.{self.name}") != ((1,),):
             raise OutageError("mysql", f"another process is migrating the {self.name}'s tables")
@@ -130,8 +131,11 @@ class Schema:
         finally:
             database.close()  # Which frees the lock.
 
+    def is_current(self, database: Database) -> bool:
+        return self._version(database) == len(self.migrations)
+
     def require_current(self, database: Database) -> None:
-        if self._version(database) < len(self.migrations):
+        if not self.is_current(database):
             raise ClickwakeError(
                 f"The database at mysql.url holds no {self.name}, or an older one. Run `{self.command}`."
             )
@@ -147,6 +151,13 @@ class Schema:
                 f"{len(self.migrations)}. Upgrade it."
             )
         return version
+
+
+def in_chunks(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """As many at a time as suit one statement."""
+    rest = iter(keys)
+    while some := list(islice(rest, 1000)):
+        yield some
 
 
 def _options(settings: MySql) -> dict[str, Any]:

@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from clickwake.cli import api, events, learning, ledger, local, models, privacy, roles, streaming, trainer
+from clickwake.cli import (
+    api,
+    catalogue,
+    events,
+    learning,
+    ledger,
+    local,
+    models,
+    privacy,
+    roles,
+    streaming,
+    trainer,
+)
 from clickwake.cli.failures import Explaining
 
 app = typer.Typer(
@@ -22,6 +34,7 @@ app.add_typer(streaming.commands)
 app.add_typer(roles.commands)
 app.add_typer(trainer.commands)
 app.add_typer(api.commands)
+app.add_typer(catalogue.commands, name="catalogue", rich_help_panel="Catalogue")
 app.add_typer(privacy.commands, name="privacy", rich_help_panel="Privacy")
 app.add_typer(ledger.commands, name="ledger", rich_help_panel="Privacy")
 

@@ -23,6 +23,7 @@ _EXTRAS = {
 # These use libraries that several extras share, and the first that has one may be far too large.
 _OWN_EXTRAS = {
     "archiver": "archive",
+    "catalogue": "archive",
     "demo": "all",
     "ledger": "ledger",
     "privacy": "archive,ledger",

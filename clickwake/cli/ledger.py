@@ -33,14 +33,15 @@ def deploy(
     ] = None,
 ) -> None:
     """Bring MySQL's tables up to date and, unless chain.contract is set, deploy one and print its address."""
-    from chain import admin
+    from chain import admin, migrations
     from chain.contract import Contract
-    from chain.migrations import SCHEMA
+    from core.catalogue import schema
     from core.mysql import Database
 
     settings = _settings()
     with closing(Database(settings.mysql)) as database:
-        SCHEMA.migrate(database)
+        migrations.SCHEMA.migrate(database)
+        schema.SCHEMA.migrate(database)
     note("MySQL's tables are up to date.")
     if settings.chain.url is None:
         note("No chain.url is set, so no contract was deployed.")

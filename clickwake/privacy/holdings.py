@@ -15,12 +15,14 @@ from chain.reader import Reader as Ledger
 from clickwake.topics import Reader
 from core import steps
 from core.archive import Archive
+from core.catalogue import Catalogue, Clicked
 from core.consent import Standing
 from core.errors import BadEventError
 from core.history import arrange, unpack
 from core.privacy import Pseudonyms
 from core.settings import Settings
 from core.steps import Words
+from stream.catalogue.aliases import AliasTopic, name_of
 from stream.consent_topic import ConsentTopic
 from stream.dead_letters import DeadLetter
 from stream.state.store import Snapshot, Store
@@ -61,6 +63,10 @@ def export(settings: Settings, user: str, *, logs: bool = True) -> dict[str, Any
         held["archived_events"], held["archived_predictions"] = archive.export(user)
     else:
         held["not_searched"] += ["archive"]
+    if settings.mysql.url is None:
+        held["not_searched"] += ["catalogue"]
+    else:
+        held["clicks"], held["ratings"] = _recorded(settings, subject)
     if settings.mysql.url is None or settings.ledger.keys is None:
         held["not_searched"] += ["ledger"]
     else:
@@ -81,6 +87,19 @@ def cached(settings: Settings, user: str) -> tuple[Standing, list[Step]]:
     return snapshot.standings().get(0, Standing()), [_step(stored.words, at) for at in stored.steps.tolist()]
 
 
+def _recorded(settings: Settings, subject: str) -> tuple[list[Clicked], list[dict[str, object]]]:
+    """The alias comes from its topic, since Redis may have lost it."""
+    stated = list(_keyed(settings, settings.topics.aliases, subject, tombstones=True))
+    if not stated or (alias := AliasTopic(settings).read(stated[-1])[1]) is None:
+        return [], []
+    with Catalogue(settings) as catalogue:
+        clicks, ratings = (
+            catalogue.activity.clicks(name_of(alias)),
+            catalogue.activity.ratings(name_of(alias)),
+        )
+    return clicks, [{"item": item, "rating": rating, "ts": ts} for item, rating, ts in ratings]
+
+
 def _step(words: Words, at: int) -> Step:
     kind, ts = steps.kind(words, at), steps.ts(words, at)
     if kind == steps.CLICK:
@@ -91,10 +110,12 @@ def _step(words: Words, at: int) -> Step:
     return Step("impression" if shown else "browse", ts, tuple(f"{tag:08x}" for tag in tags))
 
 
-def _keyed(settings: Settings, topic: str, key: str) -> Iterator[ConsumerRecord]:
+def _keyed(settings: Settings, topic: str, key: str, *, tombstones: bool = False) -> Iterator[ConsumerRecord]:
     wanted = key.encode()
     with Reader(settings, topic) as reader:
-        yield from (record for record in reader.drain() if record.key == wanted and record.value)
+        yield from (
+            record for record in reader.drain() if record.key == wanted and (record.value or tombstones)
+        )
 
 
 def _events(settings: Settings, user: str) -> Iterator[str]:

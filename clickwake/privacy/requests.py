@@ -10,6 +10,7 @@ from chain.reader import Reader as Ledger
 from clickwake.privacy.holdings import cached
 from clickwake.topics import Reader, Sender
 from core.archive import Archive
+from core.catalogue import Catalogue
 from core.codec import encode
 from core.consent import FOREVER_MS, GRANT_SKEW_MS
 from core.errors import BadEventError, ClickwakeError, OutageError
@@ -19,6 +20,7 @@ from core.privacy import AccessRecord, ProtectRecord, Pseudonyms, Record
 from core.settings import Settings
 from core.times import format_time, now_ms
 from stream.outlet import Records
+from stream.spans import by_name
 
 MAX_PROTECTED_BYTES = 64 * 1024
 _POLL_S = 0.1
@@ -72,6 +74,7 @@ class Requests:
         if newer := cached(self._settings, self._user)[1]:
             self._report(f"Later events have begun a new history, with {len(newer):,} so far. It is kept.")
         self._await_ledger(record_id, "The ledger destroyed the user's key, and recorded that it did.")
+        self._await_catalogue()
         if await_archive:
             self._await_archive(event.ts)
 
@@ -141,6 +144,24 @@ class Requests:
         with Ledger(self._settings) as ledger:
             self._await("the ledger", logged)
         self._report(done)
+
+    def _await_catalogue(self) -> None:
+        """The erasure is on the consent topic by now, so the recorder must reach that topic's end."""
+
+        def recorded() -> bool:
+            progress = catalogue.activity.progress()
+            return progress is None or all(progress.offsets.get(name, 0) >= end for name, end in ends.items())
+
+        if self._settings.mysql.url is None:
+            self._report(
+                "These settings reach no catalogue. An archiver that has one erases the user there too."
+            )
+            return
+        with Reader(self._settings, self._settings.topics.consent, from_start=False) as reader:
+            ends = by_name(reader.ends())
+        with Catalogue(self._settings) as catalogue:
+            self._await("the archiver that keeps the catalogue", recorded)
+        self._report("The catalogue holds no click or rating of the user's up to the erasure.")
 
     def _await_archive(self, through_ms: int) -> None:
         archive = Archive(self._settings)

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from core.ads import Ad, Product
 from core.catalogue import versions
+from core.catalogue.activity import Activity
 from core.catalogue.items import Items
 from core.catalogue.pool import Pool
 from core.settings import Settings
@@ -34,6 +35,7 @@ class Catalogue:
         self._pool = Pool(settings.mysql)
         self.ads = Items(self._pool, Ad)
         self.products = Items(self._pool, Product)
+        self.activity = Activity(self._pool, settings.catalogue)
 
     def __enter__(self) -> Self:
         return self

@@ -11,13 +11,12 @@ from core.catalogue import versions
 from core.catalogue.pool import Pool
 from core.catalogue.schema import key
 from core.errors import ClickwakeError
-from core.mysql import Database
+from core.mysql import Database, in_chunks
 from core.values import show
 
 Item = TypeVar("Item", Ad, Product)
 
 MAX_PAGE = 1000
-_IDS_AT_ONCE = 1000
 
 
 class Page(Struct, Generic[Item], frozen=True):
@@ -35,7 +34,7 @@ class Items(Generic[Item]):
 
     def put(self, items: Iterable[Item]) -> None:
         """Add or replace, all or none. One that is as it was does not count as changed."""
-        rows = sorted({row[0]: row for row in map(self._row, items)}.values())
+        rows = sorted(map(self._row, {item.id: item for item in items}.values()))
         if not rows:
             return
         columns = ("id", "body", "words", "campaign")[: len(rows[0])]
@@ -55,11 +54,9 @@ class Items(Generic[Item]):
         """All or none. Returns how many of them there were."""
         if isinstance(ids, str):
             raise TypeError("give a list of ids, not one")
-        keys = list(map(key, ids))
         deleted: list[str] = []
         with self._pool.connection() as database, versions.changing(database, {self.table: deleted}):
-            for start in range(0, len(keys), _IDS_AT_ONCE):
-                some = keys[start : start + _IDS_AT_ONCE]
+            for some in in_chunks(map(key, ids)):
                 deleted += (item.id for item in self._select(database, "id IN %s", some))
                 database.query(f"DELETE FROM {self.table} WHERE id IN %s", some)
         return len(deleted)

@@ -76,12 +76,14 @@ class Topics(Section, frozen=True):
     dead_letters: Name = "clickwake.dead-letters"
     consent: Name = "clickwake.consent"
     privacy: Name = "clickwake.privacy"
+    aliases: Name = "clickwake.aliases"
     partitions: int = Field(default=6, ge=1)
     retention_days: int = Field(default=7, ge=1)
 
     @model_validator(mode="after")
     def _distinct(self) -> Self:
-        names = [*self.events, self.clicks, self.interests, self.dead_letters, self.consent, self.privacy]
+        own = (self.clicks, self.interests, self.dead_letters, self.consent, self.privacy, self.aliases)
+        names = [*self.events, *own]
         if len(set(names)) < len(names):
             raise ValueError("each topic needs a name of its own")
         return self

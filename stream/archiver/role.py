@@ -13,8 +13,9 @@ from core.kafka import ensure_topics
 from core.monitor import monitoring
 from core.settings import Settings
 from stream.archiver import metrics
-from stream.archiver.consumers import Seat
 from stream.archiver.rounds import Rounds
+from stream.catalogue.role import record
+from stream.spans import Seat
 
 log = logging.getLogger(__name__)
 
@@ -36,14 +37,25 @@ async def run(settings: Settings, stop: asyncio.Event) -> None:
 
     rounds = Rounds(settings, progressed)
     with monitoring(settings.monitor, health):
-        async with aclosing(rounds), aclosing(Seat(settings)) as seat, asyncio.TaskGroup() as tasks:
-            work = tasks.create_task(_work(settings, seat, rounds, health))
+        async with aclosing(rounds), asyncio.TaskGroup() as tasks:
+            work = tasks.create_task(_work(settings, rounds, health))
             await stop.wait()
             health.not_serving = STOPPING
             work.cancel()
 
 
-async def _work(settings: Settings, seat: Seat, rounds: Rounds, health: Health) -> None:
+async def _work(settings: Settings, rounds: Rounds, health: Health) -> None:
+    await health.patiently(lambda: asyncio.to_thread(ensure_topics, settings))
+    # What the imports made lives for good, and the collector need not walk it during every fetch.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    async with aclosing(Seat(settings, settings.archive.group)) as seat, asyncio.TaskGroup() as tasks:
+        tasks.create_task(_archive(settings, seat, rounds, health))
+        if settings.mysql.url is not None:
+            tasks.create_task(record(settings, health))
+
+
+async def _archive(settings: Settings, seat: Seat, rounds: Rounds, health: Health) -> None:
     async def turn() -> bool:
         metrics.ACTIVE.set(active := await seat.held())
         try:
@@ -58,10 +70,6 @@ async def _work(settings: Settings, seat: Seat, rounds: Rounds, health: Health) 
             return False
         return active
 
-    await health.patiently(lambda: asyncio.to_thread(ensure_topics, settings))
-    # What the imports made lives for good, and the collector need not walk it during every fetch.
-    gc.freeze()
-    gc.set_threshold(50_000)
     due_s = 0.0
     while True:
         if (began_s := time.monotonic()) >= due_s and await health.patiently(turn):

@@ -17,9 +17,9 @@ from core.predictions import ClickPrediction
 from core.settings import Settings
 from core.times import HOUR_MS, now_ms
 from stream.archiver import metrics
-from stream.archiver.consumers import Spans, named
-from stream.batch import Batch, Offsets
+from stream.batch import Batch
 from stream.consent_topic import ConsentTopic
+from stream.spans import Spans, by_name, named
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class Rounds:
         self._progressed = progressed
         self._codec = settings.codec()
         self._consent = ConsentTopic(settings)
-        self._messages, self._standings = Spans(settings), Spans(settings)
+        self._messages, self._standings = Spans(settings, metrics.EXPIRED), Spans(settings, metrics.EXPIRED)
         self._writer: Writer | None = None
         self._purged_s = -math.inf
 
@@ -58,7 +58,7 @@ class Rounds:
             async for fetch, positions in self._messages.read(offsets, ends):
                 for partition, records in fetch.items():
                     add(writer, partition, records)
-                offsets |= _by_name(positions)
+                offsets |= by_name(positions)
                 if writer.gathered_bytes >= BATCH_BYTES:
                     await self._flush(writer, offsets)
                     report_lag()
@@ -98,7 +98,7 @@ class Rounds:
             stated = (record for records in fetch.values() for record in records if record.value)
             standings = ((record.key, self._consent.standing(record)) for record in stated)
             writer.add_standings((bytes.fromhex(key.decode()), standing) for key, standing in standings)
-            offsets |= _by_name(positions)
+            offsets |= by_name(positions)
             self._progressed()
         for table, rows in (await asyncio.to_thread(writer.flush, offsets)).items():
             metrics.ROWS.labels(table).inc(rows)
@@ -113,7 +113,3 @@ class Rounds:
             self._purged_s = time.monotonic()
         upkeep.compact(writer, now_ms(), self._progressed)
         metrics.FILES.set(len(writer.manifest.parts))
-
-
-def _by_name(offsets: Offsets) -> dict[str, int]:
-    return {named(partition): offset for partition, offset in offsets.items()}

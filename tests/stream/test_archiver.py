@@ -18,9 +18,10 @@ from core.errors import OutageError
 from core.events import Erase, Impression, Privacy
 from core.predictions import ClickPrediction
 from core.privacy import Pseudonyms
-from stream.archiver.consumers import Spans
+from stream.archiver import metrics
 from stream.consent_topic import ConsentTopic
 from stream.outlet import Records
+from stream.spans import Spans
 from tests.live import T, eventually, visit
 
 
@@ -115,7 +116,7 @@ def test_each_event_is_archived_once_through_a_freeze_a_takeover_and_a_kill(site
 
 def test_a_topic_that_is_unseen_or_short_for_a_moment_is_an_outage(site):
     async def ask():
-        async with aclosing(Spans(site.settings)) as spans:
+        async with aclosing(Spans(site.settings, metrics.EXPIRED)) as spans:
             with pytest.raises(OutageError, match="no topic"):
                 await spans.ends([f"{site.topics.clicks}.unseen"])
             ends = await spans.ends([site.topics.clicks])

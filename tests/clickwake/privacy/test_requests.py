@@ -16,7 +16,9 @@ from chain.rows import Secrets, unseal
 from clickwake.local.stack import Stack, isolated, role
 from clickwake.topics import Reader
 from core.archive import Archive
-from core.events import Browse, Click, Consent
+from core.catalogue import Catalogue
+from core.events import Browse, Click, Consent, Rating
+from core.privacy import Pseudonyms
 from tests.cli import refusal, run
 from tests.live import Live, T, eventually, visit
 from tests.tcf_strings import VENDOR, tcf
@@ -106,7 +108,10 @@ def test_an_erased_user_is_gone_from_every_store_and_no_replay_brings_them_back(
     click = Click(
         id="c", user=PLANTED, ts=T + 9_000, impression=f"{PLANTED}-1", dwell_ms=1234, converted=True
     )
-    events = [*visit(PLANTED, 0, 4), click, *visit(BYSTANDER, 0, 2)]
+    ratings = [
+        Rating(id=f"{user}-r", user=user, ts=T, item="Emma", rating=4) for user in (PLANTED, BYSTANDER)
+    ]
+    events = [*visit(PLANTED, 0, 4), click, *visit(BYSTANDER, 0, 2), *ratings]
     live.send(events)
     live.send_raw(
         [b'{"type": "browse", "user": "%b"}' % user.encode() for user in (PLANTED, f"{PLANTED}-twin")]
@@ -116,14 +121,18 @@ def test_an_erased_user_is_gone_from_every_store_and_no_replay_brings_them_back(
         privacy(live, "protect", user, f"email={email}")
     live.settle()
     eventually(lambda: len(Archive(live.settings).export(PLANTED).predictions) == 2)
+    with Catalogue(live.settings) as catalogue:
+        eventually(lambda: any(campaign.converted for campaign in catalogue.activity.dwell()))
 
     privacy(live, "access", PLANTED, "--out", tmp_path / "export.json")
     assert stat.S_IMODE((tmp_path / "export.json").stat().st_mode) == 0o600
     before = json.loads((tmp_path / "export.json").read_text())
     assert [step["type"] for step in before["history"]] == ["browse", "impression"] * 2 + ["click"]
     assert before["history"][-1] == {"type": "click", "ts": click.ts, "dwell_ms": 1234, "converted": True}
-    assert [len(before[store]) for store in ("events", "click_predictions", "dead_letters")] == [6, 2, 1]
-    assert [len(before[store]) for store in ("archived_events", "archived_predictions")] == [5, 2]
+    assert [len(before[store]) for store in ("events", "click_predictions", "dead_letters")] == [7, 2, 1]
+    assert [len(before[store]) for store in ("archived_events", "archived_predictions")] == [6, 2]
+    assert [(click["ad"], click["dwell_class"]) for click in before["clicks"]] == [("a1", "converted")]
+    assert before["ratings"] == [{"item": "Emma", "rating": 4, "ts": T}]
     assert before["consent"]["personalised"]
     assert before["interest_predictions"][-1] == live.interests()[PLANTED]
     assert before["ledger"][1]["fields"] == {"email": EMAIL}
@@ -138,13 +147,16 @@ def test_an_erased_user_is_gone_from_every_store_and_no_replay_brings_them_back(
         assert (after["archived_events"], after["archived_predictions"]) == ([], [])
         assert Archive(live.settings).export(BYSTANDER).events
         assert {record["kind"] for record in after["ledger"]} <= {"erase", "access"}
-        assert len(held(live, BYSTANDER, "--no-logs")["history"]) == 2
+        assert (after["clicks"], after["ratings"]) == ([], [])
+        other = held(live, BYSTANDER, "--no-logs")
+        assert (len(other["history"]), len(other["ratings"])) == (2, 1)
         assert EMAIL.encode() not in readable(live, copied)
         assert b"other@example.org" in readable(live, copied)
 
     said = privacy(live, "erase", PLANTED)
     assert "destroyed the user's key" in said
     assert "The archive holds nothing" in said
+    assert "The catalogue holds no click" in said
     assert_gone()
 
     live.workers[0].child.stop()
@@ -153,8 +165,9 @@ def test_an_erased_user_is_gone_from_every_store_and_no_replay_brings_them_back(
     replaying = live.beside({"kafka.group": f"{live.settings.kafka.group}.replay"})
     replaying.start_worker()
     replaying.settle()
-    live.send(visit("marker", 0, 1))
+    live.send([Rating(id="marker", user="marker", ts=T, item="Emma", rating=1)])
     eventually(lambda: Archive(live.settings).export("marker").events)
+    eventually(lambda: held(live, "marker", "--no-logs")["ratings"])
     eventually(lambda: ledger_is_idle(live))
     assert_gone()
 
@@ -168,7 +181,8 @@ def test_an_erased_user_is_gone_from_every_store_and_no_replay_brings_them_back(
     contents = b"".join(path.read_bytes() for path in [*files, live.settings.ledger.keys])
     assert copied[0].leaf in contents
     assert live.settings.chain.contract[2:].lower().encode() in contents
-    for text in (PLANTED.encode(), EMAIL.encode()):
+    assert b"Emma" in contents
+    for text in (PLANTED.encode(), EMAIL.encode(), Pseudonyms(live.settings.privacy).of(PLANTED)):
         assert text not in contents
         assert text.hex().encode() not in contents
 

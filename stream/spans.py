@@ -1,4 +1,4 @@
-"""An archiver's two uses of Kafka: reading spans of offsets, and settling which archiver writes."""
+"""Kafka for a store that keeps its own offsets: reading spans of them, and settling which process writes."""
 
 import asyncio
 import logging
@@ -9,22 +9,26 @@ from contextlib import suppress
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, TopicPartition, errors
+from prometheus_client import Counter
 
 from core.consumers import asking, partitions_of
 from core.errors import OutageError
 from core.kafka import connection
 from core.settings import Settings
-from stream.archiver import metrics
 from stream.batch import Fetch, Offsets
 
 log = logging.getLogger(__name__)
 
-# A broker that is recovering may state too early an end, and starting over then would archive all twice.
+# A broker that is recovering may state too early an end, and starting over then would store all twice.
 _MADE_ANEW_AFTER_S = 120
 
 
 def named(partition: TopicPartition) -> str:
     return f"{partition.topic}/{partition.partition}"
+
+
+def by_name(offsets: Offsets) -> dict[str, int]:
+    return {named(partition): offset for partition, offset in offsets.items()}
 
 
 class _Lazy:
@@ -54,16 +58,16 @@ class _Lazy:
 
 
 class Seat(_Lazy):
-    """The group gives one archiver the consent topic's first partition, and that one writes.
+    """The group gives one member the consent topic's first partition, and that one writes.
 
-    This only saves work: the archive's manifest is what stops a second writer.
+    This only saves work: the store itself is what stops a second writer.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, group: str) -> None:
         super().__init__(
             settings,
             settings.topics.consent,
-            group_id=settings.archive.group,
+            group_id=group,
             session_timeout_ms=settings.worker.session_timeout_s * 1000,
             heartbeat_interval_ms=500,
             max_poll_interval_ms=2**31 - 1,
@@ -74,7 +78,8 @@ class Seat(_Lazy):
 
 
 class Spans(_Lazy):
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, expired: Counter) -> None:
+        """`expired` counts the messages that Kafka deleted unread."""
         super().__init__(
             settings,
             auto_offset_reset="earliest",
@@ -83,6 +88,7 @@ class Spans(_Lazy):
             fetch_max_bytes=8 << 20,
             fetch_max_wait_ms=50,
         )
+        self._expired = expired
         self._short_since_s: dict[tuple[TopicPartition, int], float] = {}
 
     async def ends(self, topics: Iterable[str]) -> Offsets:
@@ -92,10 +98,10 @@ class Spans(_Lazy):
             ends: Offsets = await consumer.end_offsets(partitions)
         return ends
 
-    async def read(self, archived: Mapping[str, int], ends: Offsets) -> AsyncIterator[tuple[Fetch, Offsets]]:
-        """The messages from `archived` to `ends` and none beyond, each fetch with the offsets after it."""
+    async def read(self, stored: Mapping[str, int], ends: Offsets) -> AsyncIterator[tuple[Fetch, Offsets]]:
+        """The messages from `stored` to `ends` and none beyond, each fetch with the offsets after it."""
         consumer = await self._started()
-        positions = await self._starts(consumer, archived, ends)
+        positions = await self._starts(consumer, stored, ends)
         if not positions:
             return
         yield {}, dict(positions)
@@ -117,30 +123,28 @@ class Spans(_Lazy):
             yield cut, dict(positions)
         consumer.unsubscribe()
 
-    async def _starts(
-        self, consumer: AIOKafkaConsumer, archived: Mapping[str, int], ends: Offsets
-    ) -> Offsets:
+    async def _starts(self, consumer: AIOKafkaConsumer, stored: Mapping[str, int], ends: Offsets) -> Offsets:
         """For the partitions whose ends have moved."""
-        moved = [tp for tp, end in ends.items() if end != archived.get(named(tp), 0)]
+        moved = [tp for tp, end in ends.items() if end != stored.get(named(tp), 0)]
         if not moved:
             return {}
         async with asking():
             firsts: Offsets = await consumer.beginning_offsets(moved)
         now_s = time.monotonic()
-        short = [(tp, start) for tp in moved if (start := archived.get(named(tp), 0)) > ends[tp]]
+        short = [(tp, start) for tp in moved if (start := stored.get(named(tp), 0)) > ends[tp]]
         self._short_since_s = {at: self._short_since_s.get(at, now_s) for at in short}
         if short and now_s - min(self._short_since_s.values()) < _MADE_ANEW_AFTER_S:
-            raise OutageError("kafka", f"{named(short[0][0])} ends before what is archived of it")
+            raise OutageError("kafka", f"{named(short[0][0])} ends before what is stored of it")
         starts = {}
         for tp, first in firsts.items():
-            start = archived.get(named(tp), first)
+            start = stored.get(named(tp), first)
             if start > ends[tp]:
                 log.error("%s ends before offset %d, so it was made anew. Starting over.", named(tp), start)
                 start = first
             elif start < first:
                 log.error(
-                    "Kafka deleted %d messages of %s before they were archived.", first - start, named(tp)
+                    "Kafka deleted %d messages of %s before they were stored.", first - start, named(tp)
                 )
-                metrics.EXPIRED.inc(first - start)
+                self._expired.inc(first - start)
             starts[tp] = max(start, first)
         return starts
