@@ -22,7 +22,7 @@ from core.settings import Settings
 
 def isolated(name: str) -> dict[str, str]:
     """Overrides that keep a run's topics, group and Redis keys apart from everything else."""
-    topics = ("events", "clicks", "interests", "dead_letters", "consent", "privacy")
+    topics = ("events", "clicks", "interests", "dead_letters", "consent", "privacy", "aliases")
     return {f"topics.{topic}": f"{name}.{topic}" for topic in topics} | {
         "kafka.group": f"{name}.worker",
         "ledger.group": f"{name}.ledger",
