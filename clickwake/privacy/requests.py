@@ -13,7 +13,7 @@ from core.archive import Archive
 from core.catalogue import Catalogue
 from core.codec import encode
 from core.consent import FOREVER_MS, GRANT_SKEW_MS
-from core.errors import BadEventError, ClickwakeError, OutageError
+from core.errors import BadEventError, ClickwakeError, OutageError, PendingError
 from core.events import Consent, Erase
 from core.journal import NO_USER
 from core.privacy import AccessRecord, ProtectRecord, Pseudonyms, Record
@@ -191,7 +191,7 @@ class Requests:
             except OutageError as outage:
                 failure = f"there is no telling whether {whom} has acted on it ({outage})"
             if time.monotonic() - self._began_s > self._patience_s:
-                raise ClickwakeError(
+                raise PendingError(
                     f"The request is in Kafka, but {failure}. It will once it runs and catches up. "
                     "`clickwake doctor` may say what is wrong."
                 )
