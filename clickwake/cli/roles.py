@@ -28,9 +28,23 @@ def loader() -> None:
 
 @commands.command(rich_help_panel=_PANEL)
 def archiver() -> None:
-    """Keep events and click predictions as Parquet. One writes, and any others stand by."""
+    """Keep events as Parquet, and clicks and ratings in MySQL if it is set. One writes; others stand by."""
     from core import role
     from core.settings import Settings
     from stream import archiver
 
     raise typer.Exit(role.serve(archiver.run, Settings.load()))
+
+
+@commands.command(rich_help_panel=_PANEL)
+def tuner() -> None:
+    """Search for the trainer's next click recipe, then end. Those started on one day share the search."""
+    from core import logs
+    from core.settings import Settings
+
+    settings = Settings.load()
+    logs.configure(settings.log_level)
+
+    from clickwake.tuner import search
+
+    search(settings)

@@ -100,6 +100,31 @@ def resend(
 
 
 @commands.command(rich_help_panel=_OPERATIONS)
+def setup(
+    owner: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Who owns a new contract. By default, the writer's account."),
+    ] = None,
+) -> None:
+    """Create what is missing of the topics, the tables and the contract, and print the contract's address."""
+    from clickwake.setup import ensure_contract, migrate
+    from core.kafka import ensure_topics
+    from core.settings import Settings
+
+    settings = Settings.load()
+    ensure_topics(settings)
+    note("Kafka has the topics.")
+    migrate(settings.mysql)
+    note("MySQL's tables are up to date.")
+    if settings.chain.url is None:
+        note("No chain.url is set, so there is no contract.")
+        return
+    say(ensure_contract(settings.chain, owner))
+    if settings.chain.contract is None:
+        note("Set chain.contract to this address, and publish it: receipts are checked against it.")
+
+
+@commands.command(rich_help_panel=_OPERATIONS)
 def doctor(
     topics: Annotated[
         bool, typer.Option("--topics", help="Only print the topics and ACLs needed, without connecting.")

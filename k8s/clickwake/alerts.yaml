@@ -1,4 +1,4 @@
-# Prometheus rules. Each alert has an entry in docs/operations.md.
+# Prometheus rules. Each alert has an entry in docs/operations.md. The chart limits them to its release.
 groups:
   - name: clickwake
     rules:
@@ -10,14 +10,14 @@ groups:
         labels: {severity: page}
         annotations:
           summary: Over 1% of events are being refused.
-          runbook: docs/operations.md#clickwakedeadletterflood
+          runbook_url: docs/operations.md#clickwakedeadletterflood
       - alert: ClickwakeOutage
         expr: max by (service) (clickwake_outage) == 1
         for: 5m
         labels: {severity: page}
         annotations:
           summary: Clickwake is waiting for {{ $labels.service }}.
-          runbook: docs/operations.md#clickwakeoutage
+          runbook_url: docs/operations.md#clickwakeoutage
       - alert: ClickwakeFallingBehind
         expr: |
           sum(clickwake_lag_messages) > 1000
@@ -26,23 +26,24 @@ groups:
         labels: {severity: page}
         annotations:
           summary: Predictions are over a minute behind.
-          runbook: docs/operations.md#clickwakefallingbehind
+          runbook_url: docs/operations.md#clickwakefallingbehind
       - alert: ClickwakeNoModel
         expr: absent(clickwake_model_info)
         for: 10m
         labels: {severity: page}
         annotations:
           summary: No worker is scoring with a model.
-          runbook: docs/operations.md#clickwakenomodel
+          runbook_url: docs/operations.md#clickwakenomodel
       - alert: ClickwakeMessagesExpired
         expr: |
           sum(increase(clickwake_expired_messages_total[1h])) > 0
             or sum(increase(clickwake_archive_expired_messages_total[1h])) > 0
+            or sum(increase(clickwake_catalogue_expired_messages_total[1h])) > 0
             or sum(increase(clickwake_ledger_expired_messages_total[1h])) > 0
         labels: {severity: page}
         annotations:
           summary: Kafka deleted messages before Clickwake had read them.
-          runbook: docs/operations.md#clickwakemessagesexpired
+          runbook_url: docs/operations.md#clickwakemessagesexpired
       - alert: ClickwakeUnknownCampaigns
         expr: |
           sum(rate(clickwake_unknown_ids_total{field="campaign"}[30m]))
@@ -51,7 +52,7 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: Over a fifth of impressions are for campaigns that the model has not seen.
-          runbook: docs/operations.md#clickwakeunknowncampaigns
+          runbook_url: docs/operations.md#clickwakeunknowncampaigns
       - alert: ClickwakeNotLearning
         expr: |
           sum(increase(clickwake_trainer_runs_total{result="refused"}[3d])) > 1.5
@@ -59,10 +60,42 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: The trainer keeps failing, or refusing its data or its candidates.
-          runbook: docs/operations.md#clickwakenotlearning
+          runbook_url: docs/operations.md#clickwakenotlearning
       - alert: ClickwakeLedgerUnanchored
         expr: clickwake_ledger_anchored_size > 0 < (clickwake_ledger_size offset 1h)
         labels: {severity: ticket}
         annotations:
           summary: Ledger entries have waited over an hour for a checkpoint.
-          runbook: docs/operations.md#clickwakeledgerunanchored
+          runbook_url: docs/operations.md#clickwakeledgerunanchored
+      - alert: ClickwakeModelStale
+        expr: |
+          count by (version) (clickwake_model_info == 1)
+            and count by (version) (clickwake_model_info offset 3d == 1)
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: Model {{ $labels.version }} has served every user for three days.
+          runbook_url: docs/operations.md#clickwakemodelstale
+      - alert: ClickwakeNoLedger
+        expr: absent(clickwake_ledger_size)
+        for: 15m
+        labels: {severity: page}
+        annotations:
+          summary: No ledger writer is running, so erasures are incomplete.
+          runbook_url: docs/operations.md#clickwakenoledger
+      - alert: ClickwakeNoArchiver
+        expr: absent(clickwake_archive_active == 1)
+        for: 30m
+        labels: {severity: page}
+        annotations:
+          summary: No archiver is writing or purging.
+          runbook_url: docs/operations.md#clickwakenoarchiver
+      - alert: ClickwakeApiFailing
+        expr: |
+          sum(rate(clickwake_api_requests_total{status=~"5.."}[5m]))
+            / sum(rate(clickwake_api_requests_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: Over 1% of the API's requests fail.
+          runbook_url: docs/operations.md#clickwakeapifailing
