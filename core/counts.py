@@ -10,18 +10,22 @@ from core import steps as step
 from core.dense import Floats
 from core.jit import compiled
 from core.steps import Indices, Words
+from core.times import DAY_MS
 from core.tokens import GAPS, NOT_FOUND, Int32s, gap
-from core.vocabulary import AD, CAMPAIGN, CATEGORY, CONTEXT, Slots, find
+from core.vocabulary import AD, CAMPAIGN, CATEGORY, CONTEXT, Keys, Slots, find
 
 # Past impressions are counted in groups, by what they share with this one.
 _ALL, _SAME_AD, _SAME_CAMPAIGN, _SAME_CATEGORY, _SAME_CONTEXT = range(_GROUPS := 5)
 # ... and with each one fading, over a minute, half an hour and a day.
-_FADES_MS = (60_000, 1_800_000, 86_400_000)
+_FADES_MS = (60_000, 1_800_000, DAY_MS)
 _FADED = 3 * _GROUPS
 _DWELL = _FADED + 3 * len(_FADES_MS)
 _LONG_DWELLS_MS = (20_000, 60_000)
 _USUAL_DWELL_MS = 30_000
 COUNTS = _DWELL + 1 + len(_LONG_DWELLS_MS) + 5
+# The only counts that depend on which ad is shown. They are 0 unless it, or its campaign, is `familiar`.
+SAME_AD_COUNTS = range(3 * _SAME_AD, 3 * _SAME_AD + 3)
+SAME_CAMPAIGN_COUNTS = range(3 * _SAME_CAMPAIGN, 3 * _SAME_CAMPAIGN + 3)
 
 # An impression has one bag of weighted tokens for each of these.
 AD_BAG, CAMPAIGN_BAG, CATEGORY_BAG, CONTEXT_BAG, HABIT_BAG, BROWSED_BAG, RELATED_BAG = range(BAGS := 7)
@@ -35,7 +39,12 @@ _LOGS = (np.log1p(np.arange(257)) / 2).astype(np.float32)
 
 
 def bag_token_count(values: int, first_ad: int) -> int:
-    return GAPS + _OWN * first_ad + values
+    return first_own_token(first_ad) + values
+
+
+def first_own_token(first_ad: int) -> int:
+    """An impression's own value has this token, plus its number."""
+    return GAPS + _OWN * first_ad
 
 
 @compiled
@@ -70,7 +79,7 @@ def count(
     counts = np.zeros((len(impressions), COUNTS), np.float32)
     related = np.zeros(len(links), np.bool_)
     habits = np.zeros((entries, 2), np.float32)
-    clicked = np.zeros(len(links), np.bool_)
+    clicked = _clicked(links, bounds)
     tallies = np.zeros((_GROUPS, 2), np.int64)
     entry = 0
     for row, own in enumerate(impressions):
@@ -79,11 +88,7 @@ def count(
         browsed = browsed_here = stray_clicks = 0
         tallies[:] = 0
         for i in range(length):
-            if links[first + i] == NOT_FOUND:
-                stray_clicks += 1
-            elif links[first + i] != i:
-                clicked[first + links[first + i]] = True
-        for i in range(length):
+            stray_clicks += links[first + i] == NOT_FOUND
             at = steps[start[row] + i]
             near = _overlap(words, categories, step.categories(words, at))
             if step.kind(words, at) == step.BROWSE:
@@ -106,10 +111,8 @@ def count(
 
         rate = tallies[_ALL, 1] / max(tallies[_ALL, 0], 1)
         for group in range(_GROUPS):
-            shown, clicks = tallies[group, 0], tallies[group, 1]
-            counts[row, 3 * group] = _log(shown)
-            counts[row, 3 * group + 1] = _log(clicks)
-            counts[row, 3 * group + 2] = _lift(shown, clicks, 0.0 if group == _ALL else rate)
+            described = _describe(tallies[group, 0], tallies[group, 1], 0.0 if group == _ALL else rate)
+            counts[row, 3 * group], counts[row, 3 * group + 1], counts[row, 3 * group + 2] = described
         for _ in range(context[1] - context[0]):
             shown, clicks = habits[entry, 0], habits[entry, 1]
             habits[entry, 0], habits[entry, 1] = shown / (shown + _PRIOR_STEPS), _lift(shown, clicks, rate)
@@ -127,6 +130,57 @@ def count(
             idle_ms = step.ts(words, own) - step.ts(words, steps[start[row] + length - 1])
             counts[row, -1] = 2 - np.log1p(max(idle_ms, 0) / 1000) / 7
     return counts, related, habits
+
+
+@compiled
+def familiar(
+    words: Words, steps: Indices, start: Indices, links: Int32s, bounds: Int32s
+) -> tuple[Keys, Floats, Indices]:
+    """The ads and campaigns that each history has shown.
+
+    Returns their keys; the three counts that an impression of each would get for it; and the offsets
+    that bound each history's.
+    """
+    clicked = _clicked(links, bounds)
+    keys, tallies = np.empty(2 * len(links), np.int64), np.zeros((2 * len(links), 2), np.int64)
+    counts, offsets = np.empty((len(keys), 3), np.float32), np.zeros(len(start) + 1, np.int64)
+    found = 0
+    for row in range(len(start)):
+        shown = clicks = 0
+        for i in range(bounds[row], bounds[row + 1]):
+            at = steps[start[row] + i - bounds[row]]
+            if step.kind(words, at) == step.IMPRESSION:
+                shown += 1
+                clicks += clicked[i]
+                for key in (CAMPAIGN + step.campaign(words, at), AD + step.ad(words, at)):
+                    keys[found], place = key, offsets[row]
+                    while keys[place] != key:
+                        place += 1
+                    found = max(found, place + 1)
+                    tallies[place, 0] += 1
+                    tallies[place, 1] += clicked[i]
+        for place in range(offsets[row], found):
+            described = _describe(tallies[place, 0], tallies[place, 1], clicks / shown)
+            counts[place, 0], counts[place, 1], counts[place, 2] = described
+        offsets[row + 1] = found
+    return keys[:found], counts[:found], offsets
+
+
+@compiled
+def _clicked(links: Int32s, bounds: Int32s) -> NDArray[np.bool_]:
+    """Whether each step is an impression whose click is in the same history."""
+    clicked = np.zeros(len(links), np.bool_)
+    for row in range(len(bounds) - 1):
+        for i in range(bounds[row], bounds[row + 1]):
+            if links[i] != NOT_FOUND and links[i] != i - bounds[row]:
+                clicked[bounds[row] + links[i]] = True
+    return clicked
+
+
+@compiled
+def _describe(shown: int, clicks: int, rate: float) -> tuple[float, float, float]:
+    """A group's three counts."""
+    return _log(shown), _log(clicks), _lift(shown, clicks, rate)
 
 
 @compiled
@@ -153,9 +207,8 @@ def _count_dwell(words: Words, history: Indices, shown: int, out: Floats) -> Non
     """How long the user stays after a click, and how often an impression leads to a long stay."""
     total, timed = 0.0, 0
     for at in history:
-        # A click's last word is its dwell.
-        dwell_ms = words[step.end(words, at) - 1]
-        if step.kind(words, at) == step.CLICK and dwell_ms != step.UNKNOWN_DWELL_MS:
+        dwell_ms = step.dwell_ms(words, at) if step.kind(words, at) == step.CLICK else step.UNKNOWN_DWELL_MS
+        if dwell_ms != step.UNKNOWN_DWELL_MS:
             total += np.log(np.float32((dwell_ms + 1000) / _USUAL_DWELL_MS))
             timed += 1
             for length, long_ms in enumerate(_LONG_DWELLS_MS):

@@ -15,7 +15,7 @@ from core.kernel import Sequences
 from core.rates import RATES, ClickRates
 from core.steps import Indices
 from core.tokens import Int32s
-from core.vocabulary import UNKNOWN, Vocabulary, advertised
+from core.vocabulary import UNKNOWN, Keys, Vocabulary, advertised
 
 NUMBERS = RATES + COUNTS
 
@@ -38,6 +38,15 @@ class Inputs(NamedTuple):
     """`[impressions, NUMBERS]`: click rates, then counts."""
     campaigns: Indices
     """The number of each one's campaign, or `UNKNOWN`."""
+
+
+class Familiar(NamedTuple):
+    """History `i` has shown the ads and campaigns `keys[offsets[i]:offsets[i + 1]]`."""
+
+    keys: Keys
+    counts: Floats
+    """`[keys, 3]`: the same-ad or same-campaign counts that an impression of each would have."""
+    offsets: Indices
 
 
 @dataclass(frozen=True)
@@ -63,8 +72,7 @@ class Features:
 
     def of_impressions(self, impressions: Impressions, rates: Floats | None = None) -> Inputs:
         """Training passes the `rates` that each impression could have known, in place of the frozen ones."""
-        at, histories = impressions
-        recent = histories.recent(step.times(histories.words, at), self.window, self.max_age_ms)
+        at, recent = impressions.at, self.read_by(impressions)
         words, steps, start, _ = recent
         links, bounds = tokens.link(*recent)
         sequences = self._sequences(recent, links, bounds)
@@ -79,6 +87,28 @@ class Features:
         bags = counts.fill_bags(words, steps, start, bounds, at, related, habits, known.slots, known.first_ad)
         numbers = np.concatenate([self.rates.of(keys) if rates is None else rates, counted], axis=1)
         return Inputs(sequences, Bags(*bags), numbers, known.find(keys[:, 0]))
+
+    def of_ads(self, keys: Keys) -> tuple[Indices, Floats, Indices]:
+        """What of the `Inputs` follows from `[ads, 2]` keys of campaigns and ads alone.
+
+        That is the token for each key, or `UNKNOWN`; the click rates; and the campaigns' numbers.
+        """
+        numbers, rates = self.vocabulary.find(keys), self.rates.of(keys)
+        if self.categories_only:
+            numbers[:], rates[:] = UNKNOWN, 0
+        first = counts.first_own_token(self.vocabulary.first_ad)
+        return np.where(numbers == UNKNOWN, UNKNOWN, first + numbers), rates, numbers[:, 0]
+
+    def familiar_to(self, impressions: Impressions) -> Familiar:
+        recent = self.read_by(impressions)
+        if self.categories_only:
+            recent = recent._replace(start=recent.end)
+        return Familiar(*counts.familiar(*recent[:3], *tokens.link(*recent)))
+
+    def read_by(self, impressions: Impressions) -> Histories:
+        """The steps that count towards each impression's score."""
+        at, histories = impressions
+        return histories.recent(step.times(histories.words, at), self.window, self.max_age_ms)
 
     def _sequences(self, recent: Histories, links: Int32s, bounds: Int32s) -> Sequences:
         known = self.vocabulary

@@ -90,6 +90,12 @@ def clicked(words: Words, at: int) -> int:
 
 
 @compiled
+def dwell_ms(words: Words, at: int) -> int:
+    """A click's, or `UNKNOWN_DWELL_MS`."""
+    return np.int64(words[at + 7])  # type: ignore[return-value]
+
+
+@compiled
 def ad(words: Words, at: int) -> int:
     return np.int64(words[at + 5])  # type: ignore[return-value]
 

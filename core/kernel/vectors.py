@@ -114,6 +114,12 @@ class Vector:
             value = self.builder.select(self.builder.fcmp_ordered(inside, value, bound), value, bound)
         return Vector(self.builder, value)
 
+    def rectified(self) -> Vector:
+        """`max(self, 0)`. A float has the sign of its bits, and comparing those needs no multiplier."""
+        builder, bits = self.builder, self.builder.bitcast(self.value, _BITS)
+        kept = builder.select(builder.icmp_signed(">", bits, _BITS(None)), bits, _BITS(None))
+        return Vector(builder, builder.bitcast(kept, _FLOATS))
+
     def power_of_two(self) -> tuple[Vector, Vector]:
         """Return `2 ** self` as a numerator and a denominator near 20, so that callers can share a division.
 
@@ -173,6 +179,13 @@ class Array:
     def broadcast(self, *place: Index | int) -> Vector:
         """Read one float into every lane."""
         return _broadcast(self.builder, self.builder.load(self._at(place)))
+
+    def put_sum(self, place: Place, vector: Vector) -> None:
+        """Write one float: the sum of the lanes."""
+        for bit in reversed(range(LANES.bit_length() - 1)):
+            partners = _BITS([lane ^ 1 << bit for lane in range(LANES)])
+            vector += Vector(self.builder, self.builder.shuffle_vector(vector.value, vector.value, partners))
+        self.builder.store(self.builder.extract_element(vector.value, _INDEX(0)), self._at(place))
 
     def integer(self, *place: Index | int) -> Index:
         value = self.builder.load(self._at(place))
