@@ -1,21 +1,24 @@
-"""What is asked of a model for one batch, and the scorer that answers in this process."""
+"""What is asked of a model for one batch, every task's calls, and the scorer that answers in this process."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from core.content import ContentPredictor
 from core.errors import ClickwakeError
-from core.events import Browse, Click, Event, Impression
 from core.folder import CorruptError
 from core.history import Histories, Impressions
 from core.journal import Journal
 from core.predictor import Predictor
+from core.ranking import RankingPredictor
 from core.registry import Model
 from core.steps import IMPRESSION
+from core.tasks import Task
+from stream.calls import ENCODE, RECOMMEND, WORD, Answer, Asked, Call, Recommender, probe_events
 
 
 class Question(NamedTuple):
@@ -33,52 +36,58 @@ class Scores(NamedTuple):
     p_campaign: NDArray[np.float32]
 
 
-class Scorer(Protocol):
-    """Both calls raise `OutageError` when they should be made again later."""
-
-    async def prepare(self, model: Model) -> None:
-        """Return once the model answers quickly and correctly. `CorruptError` says that it never will."""
-
-    async def score(self, model: Model, question: Question) -> Scores: ...
-
-    async def aclose(self) -> None: ...
-
-
-class LocalScorer:
-    """Scores on a thread of the worker, for machines without Triton."""
-
-    def __init__(self) -> None:
-        # A model stays for as long as a lineup or a batch in flight refers to it.
-        self._predictors: WeakKeyDictionary[Model, Predictor] = WeakKeyDictionary()
-
-    async def prepare(self, model: Model) -> None:
-        try:
-            predictor = Predictor(model.bundle)
-            await asyncio.to_thread(answer, predictor, probe(model.bundle.campaigns))
-        except (ClickwakeError, LookupError, ValueError) as error:
-            raise CorruptError(f"Model {model.version} cannot be scored with: {error!r}") from None
-        self._predictors[model] = predictor
-
-    async def score(self, model: Model, question: Question) -> Scores:
-        return await asyncio.to_thread(answer, self._predictors[model], question)
-
-    async def aclose(self) -> None:
-        self._predictors.clear()
-
-
 def answer(predictor: Predictor, question: Question) -> Scores:
     clicks = predictor.clicks(question.impressions)
     return Scores(*clicks, *predictor.interests(question.users, question.top_campaigns))
 
 
 def probe(campaigns: Sequence[str]) -> Question:
-    """A small question with every kind of step, to warm a model and to check its answers."""
-    ts, campaign = 1_767_225_600_000, campaigns[0] if campaigns else "probe"
-    events: list[Event] = [
-        Browse(id="1", user="probe", ts=ts, categories=("IAB1",)),
-        Impression(id="2", user="probe", ts=ts + 1_000, ad="probe", campaign=campaign),
-        Click(id="3", user="probe", ts=ts + 9_000, impression="2"),
-        Impression(id="4", user="probe", ts=ts + 900_000, ad="probe", campaign=campaign),
-    ]
-    timeline = Journal(events).timeline()
+    timeline = Journal(probe_events(campaigns)).timeline()
     return Question(timeline.impressions(timeline.rows(IMPRESSION)), timeline.current(), 3)
+
+
+SCORE = Call("score", Question, Scores, answer, lambda bundle: probe(bundle.campaigns))
+CALLS: dict[Task, list[Call[Any, Any]]] = {"click": [SCORE, ENCODE], "content": [WORD], "rating": [RECOMMEND]}
+_PREDICTORS: dict[Task, Callable[[Any], Any]] = {
+    "click": RankingPredictor,
+    "content": ContentPredictor,
+    "rating": Recommender,
+}
+
+
+def warmed(model: Model[Any]) -> tuple[Any, list[Any]]:
+    """The model's predictor, with its code compiled, and its answer to each call's probe."""
+    try:
+        predictor = _PREDICTORS[model.task](model.bundle)
+        return predictor, [call.run(predictor, call.probe(model.bundle)) for call in CALLS[model.task]]
+    except (ClickwakeError, LookupError, ValueError) as error:
+        raise CorruptError(f"Model {model.version} cannot be scored with: {error!r}") from None
+
+
+class Scorer(Protocol):
+    """Both calls raise `OutageError` when they should be made again later."""
+
+    async def prepare(self, model: Model[Any]) -> None:
+        """Return once the model answers quickly and correctly. `CorruptError` says that it never will."""
+
+    async def ask(self, model: Model[Any], call: Call[Asked, Answer], question: Asked) -> Answer: ...
+
+    async def aclose(self) -> None: ...
+
+
+class LocalScorer:
+    """Answers on a thread of this process, for machines without Triton."""
+
+    def __init__(self) -> None:
+        # A model stays for as long as a lineup or a batch in flight refers to it.
+        self.predictors: WeakKeyDictionary[Model[Any], Any] = WeakKeyDictionary()
+
+    async def prepare(self, model: Model[Any]) -> None:
+        if model not in self.predictors:
+            self.predictors[model], _ = await asyncio.to_thread(warmed, model)
+
+    async def ask(self, model: Model[Any], call: Call[Asked, Answer], question: Asked) -> Answer:
+        return await asyncio.to_thread(call.run, self.predictors[model], question)
+
+    async def aclose(self) -> None:
+        self.predictors.clear()

@@ -3,24 +3,30 @@
 import logging
 import time
 from collections.abc import Collection
+from typing import Generic
 
 from core.errors import ClickwakeError
-from core.registry import Model, Registry
+from core.registry import Kind, Model, Registry
+from core.tasks import Task
 
 log = logging.getLogger(__name__)
 
 RETRY_S = 10
 
 
-class Shelf:
-    def __init__(self, registry: Registry) -> None:
+def title(task: Task, version: str) -> str:
+    return f"model {version}" if task == "click" else f"{task} model {version}"
+
+
+class Shelf(Generic[Kind]):
+    def __init__(self, registry: Registry[Kind]) -> None:
         self._registry = registry
-        self._models: dict[str, Model] = {}
+        self._models: dict[str, Model[Kind]] = {}
         self._retry_at: dict[str, float] = {}
         self.faults: dict[str, str] = {}
         """Why each version that was asked for cannot be had."""
 
-    def get(self, version: str) -> Model | None:
+    def get(self, version: str) -> Model[Kind] | None:
         """This may block on the registry."""
         if version not in self._models and time.monotonic() >= self._retry_at.get(version, 0):
             try:
@@ -28,7 +34,7 @@ class Shelf:
                 self.faults.pop(version, None)
             except ClickwakeError as error:
                 if self.faults.get(version) != str(error):
-                    log.error("Cannot use model %s. %s", version, error)
+                    log.error("Cannot use %s. %s", title(self._registry.task, version), error)
                 self.reject(version, error)
         return self._models.get(version)
 

@@ -46,10 +46,9 @@ SERVER = "wheel/pytriton/tritonserver"
 PACKAGES_VARIABLE = "TRITON_CLICKWAKE_PACKAGES"
 REHEARSAL = """
 import sys
-from core.predictor import Predictor
 from core.registry import Registry
-from stream.scoring import answer, probe
-answer(Predictor(Registry(sys.argv[1]).load().bundle), probe([]))
+from stream.scoring import warmed
+warmed(Registry(sys.argv[1]).load())
 """
 
 

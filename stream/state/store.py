@@ -24,6 +24,7 @@ from core import settings
 from core.consent import Standing
 from core.errors import ClickwakeError
 from core.steps import Times
+from core.times import DAY_MS
 from stream.batch import Offsets
 from stream.state.connection import Command, Connection, Script
 
@@ -87,7 +88,7 @@ class Store:
         self._fingerprint = fingerprint
         self._connection = Connection(redis, [_APPEND, _REWRITE])
         self._prefixes = [f"{redis.prefix}:{{{shard}}}:".encode() for shard in range(SHARDS)]
-        self._expiry_ms = redis.expiry_days * 86_400_000
+        self._expiry_ms = redis.expiry_days * DAY_MS
 
     async def aclose(self) -> None:
         await self._connection.aclose()

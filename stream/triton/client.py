@@ -2,20 +2,27 @@
 
 import asyncio
 import json
+import math
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
+from weakref import WeakKeyDictionary
 
+import msgspec
 import numpy as np
+from numpy.typing import NDArray
 from tritonclient.grpc import InferInput
 from tritonclient.grpc.aio import InferenceServerClient
 from tritonclient.utils import InferenceServerException
 
 from core import settings
 from core.errors import ClickwakeError, OutageError
-from core.predictor import Predictor
 from core.registry import Model
-from stream.scoring import Question, Scores, answer, probe
-from stream.triton.wire import INPUTS, OUTPUTS, seal, to_tensors
+from stream.calls import Answer, Asked, Call
+from stream.scoring import CALLS, warmed
+from stream.shelf import title
+from stream.triton.wire import INPUTS, OUTPUTS, pack, seal, unpack
 
 _PREFIX = "clickwake-"
 _TIMEOUT_S = 20
@@ -31,14 +38,15 @@ _CHANNEL = [
 ]
 
 
-def name_of(model: Model) -> str:
-    return f"{_PREFIX}{model.version}-{model.digest}"
+def name_of(model: Model[Any]) -> str:
+    return f"{_PREFIX}{model.task}-{model.version}-{model.digest}"
 
 
 class TritonScorer:
     def __init__(self, triton: settings.Triton) -> None:
         tls = triton.tls
         self._url = triton.url
+        self._known: WeakKeyDictionary[Model[Any], list[Any]] = WeakKeyDictionary()
         self._client = InferenceServerClient(
             triton.url,
             ssl=bool(tls),
@@ -48,33 +56,31 @@ class TritonScorer:
             channel_args=_CHANNEL,
         )
 
-    async def prepare(self, model: Model) -> None:
-        """Ask a question whose answer is known: a mismatched numpy in Triton corrupts inputs silently."""
-        question = probe(model.bundle.campaigns)
-        given = await self.score(model, question)
-        known = await asyncio.to_thread(answer, Predictor(model.bundle), question)
-        pairs = (given.p_click, known.p_click), (given.p_campaign, known.p_campaign)
-        if not all(
-            ours.shape == theirs.shape and np.allclose(ours, theirs, 0, 1e-5) for ours, theirs in pairs
-        ):
+    async def prepare(self, model: Model[Any]) -> None:
+        """Ask questions whose answers are known: a mismatched numpy in Triton corrupts inputs silently."""
+        given = [await self.ask(model, call, call.probe(model.bundle)) for call in CALLS[model.task]]
+        if model not in self._known:
+            _, self._known[model] = await asyncio.to_thread(warmed, model)
+        if not _agree(*msgspec.to_builtins((given, self._known[model]), enc_hook=np.ndarray.tolist)):
             raise ClickwakeError(
-                f"Triton at {self._url} gives wrong answers for model {model.version}. Its Python "
+                f"Triton at {self._url} gives wrong answers for {title(model.task, model.version)}. Its Python "
                 "needs this version of Clickwake, and the numpy that its backend was built for."
             )
 
-    async def score(self, model: Model, question: Question) -> Scores:
-        asked = to_tensors(question)
+    async def ask(self, model: Model[Any], call: Call[Asked, Answer], question: Asked) -> Answer:
+        nonce = np.array([secrets.randbits(64)], np.uint64)
+        tensors: list[NDArray[Any]] = [np.frombuffer(call.name.encode(), np.uint8), pack(question), nonce]
         inputs = [
-            InferInput(name, list(tensor.shape), INPUTS[name][0]).set_data_from_numpy(tensor)
-            for name, tensor in asked.items()
+            InferInput(name, list(tensor.shape), kind).set_data_from_numpy(tensor)
+            for (name, (kind, _)), tensor in zip(INPUTS.items(), tensors, strict=True)
         ]
         with self._reachable():
             result = await self._client.infer(name_of(model), inputs, client_timeout=_TIMEOUT_S)
         # A missing output reads as None, and a garbled one cannot take its shape.
         with suppress(AttributeError, ValueError):
-            *scores, sealed = map(result.as_numpy, OUTPUTS)
-            if np.array_equal(sealed, seal(asked["nonce"], scores)):
-                return Scores(*scores)
+            answer, sealed = map(result.as_numpy, OUTPUTS)
+            if np.array_equal(sealed, seal(nonce, answer)):
+                return unpack(answer, call.answer)
         raise OutageError("triton", f"{self._url}: its answer is incomplete, or is not for this request")
 
     async def loaded(self) -> dict[str, int]:
@@ -92,11 +98,11 @@ class TritonScorer:
             given = await self._client.get_model_config(name, client_timeout=_TIMEOUT_S)
         return str(given.config.parameters["owner"].string_value)
 
-    async def load(self, model: Model, owner: str) -> None:
+    async def load(self, model: Model[Any], owner: str) -> None:
         """Send the bundle with the request, so that Triton needs no access to the registry."""
         config = {
             "backend": "python",
-            "parameters": {"owner": {"string_value": owner}},
+            "parameters": {"owner": {"string_value": owner}, "task": {"string_value": model.task}},
             "instance_group": [{"kind": "KIND_CPU", "count": 1}],
             **{
                 side: [
@@ -127,3 +133,15 @@ class TritonScorer:
             yield
         except InferenceServerException as error:
             raise OutageError("triton", f"{self._url}: {error.message()}") from error
+
+
+def _agree(ours: Any, theirs: Any) -> bool:
+    if isinstance(ours, dict):
+        return _agree(list(ours.items()), list(theirs.items()))
+    if isinstance(ours, list | tuple):
+        return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
+    return (
+        math.isclose(ours, theirs, rel_tol=1e-5, abs_tol=1e-5)
+        if isinstance(ours, float)
+        else bool(ours == theirs)
+    )

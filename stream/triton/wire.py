@@ -1,61 +1,58 @@
-"""A question and its scores as Triton tensors. Histories travel ragged, and shared steps once."""
+"""Any question or answer as one Triton tensor: its arrays' own bytes, then the rest as MessagePack."""
 
-import secrets
-from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
-from core.history import Histories, Impressions
-from stream.scoring import Question
+Value = TypeVar("Value")
+Packed = NDArray[np.uint64]
 
-# Name: Triton's data type and shape. The outputs are the fields of `Scores`, in order, and their seal.
-INPUTS = {
-    "words": ("UINT32", [-1]),
-    "steps": ("INT32", [-1]),
-    "impressions": ("INT32", [3, -1]),
-    "users": ("INT32", [2, -1]),
-    "top_campaigns": ("INT32", [1]),
-    "nonce": ("UINT64", [1]),
-}
-OUTPUTS = {
-    "p_click": ("FP32", [-1]),
-    "vote": ("BOOL", [-1]),
-    "campaigns": ("INT32", [-1, -1]),
-    "p_campaign": ("FP32", [-1, -1]),
-    "seal": ("UINT64", [1]),
-}
+# Name: Triton's data type and shape.
+INPUTS = {"call": ("UINT8", [-1]), "question": ("UINT64", [-1]), "nonce": ("UINT64", [1])}
+OUTPUTS = {"answer": ("UINT64", [-1]), "seal": ("UINT64", [1])}
+
+_WORD_BYTES = 8
 
 
-def to_tensors(question: Question) -> dict[str, NDArray[Any]]:
-    (at, seen), users, top_campaigns = question
-    return {
-        "words": users.words,
-        "steps": users.steps.astype(np.int32),
-        "impressions": np.array([at, seen.start, seen.end], np.int32),
-        "users": np.array([users.start, users.end], np.int32),
-        "top_campaigns": np.array([top_campaigns], np.int32),
-        "nonce": np.array([secrets.randbits(64)], np.uint64),
-    }
+def pack(value: object) -> Packed:
+    """An array that occurs twice, as the steps that histories share do, travels once."""
+    parts: list[Any] = []
+    offsets: dict[int, int] = {}
+    size = 0
+
+    def place(array: NDArray[Any]) -> tuple[str, tuple[int, ...], int]:
+        nonlocal size
+        if id(array) not in offsets:
+            offsets[id(array)] = size
+            parts.extend([np.ascontiguousarray(array).data, padding := bytes(-array.nbytes % _WORD_BYTES)])
+            size += array.nbytes + len(padding)
+        return array.dtype.str, array.shape, offsets[id(array)]
+
+    rest = msgspec.msgpack.encode(value, enc_hook=place)
+    padding, length = bytes(-len(rest) % _WORD_BYTES), np.uint64(len(rest)).tobytes()
+    return np.frombuffer(b"".join([*parts, padding, rest, length]), np.uint64)
 
 
-def seal(nonce: NDArray[Any], scores: Iterable[NDArray[Any]]) -> NDArray[np.uint64]:
-    """Ties scores to their question.
+def unpack(packed: Packed, kind: type[Value]) -> Value:
+    # To numba, an unaligned or read-only array is of another type, and would be compiled for anew.
+    data = np.require(packed, requirements=["ALIGNED", "WRITEABLE"]).view(np.uint8)
+
+    def find(_: type, place: tuple[str, tuple[int, ...], int]) -> NDArray[Any]:
+        dtype, shape, offset = place
+        return np.ndarray(shape, dtype, data, offset)
+
+    rest = data[-_WORD_BYTES - int(packed[-1]) : -_WORD_BYTES]
+    return msgspec.msgpack.decode(rest.data, type=kind, dec_hook=find)
+
+
+def seal(nonce: Packed, answer: Packed) -> Packed:
+    """Ties an answer to its question.
 
     After a freeze, Triton's Python backend can report success with outputs missing or not this request's.
     """
     digest = xxh3_64(nonce.tobytes())
-    for tensor in scores:
-        digest.update(repr(tensor.shape).encode() + tensor.tobytes())
+    digest.update(answer.tobytes())
     return np.array([digest.intdigest()], np.uint64)
-
-
-def from_tensors(tensors: Mapping[str, NDArray[Any]]) -> Question:
-    words, steps = tensors["words"], tensors["steps"].astype(np.int64)
-    at, start, end = tensors["impressions"].astype(np.int64)
-    users = Histories(words, steps, *tensors["users"].astype(np.int64))
-    return Question(
-        Impressions(at, Histories(words, steps, start, end)), users, int(tensors["top_campaigns"][0])
-    )

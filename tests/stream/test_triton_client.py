@@ -6,7 +6,7 @@ from tritonclient.grpc import InferResult, service_pb2
 
 from core.errors import OutageError
 from core.health import Health
-from stream.scoring import probe
+from stream.scoring import SCORE, probe
 from stream.triton.client import TritonScorer
 
 
@@ -25,6 +25,6 @@ def test_an_empty_answer_or_another_requests_is_an_outage(shared_stack, shared_r
             scorer._client.infer = one_behind
             for _ in range(2):
                 with pytest.raises(OutageError, match="not for this request"):
-                    await scorer.score(model, probe([]))
+                    await scorer.ask(model, SCORE, probe([]))
 
     asyncio.run(ask())
