@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from core.content import AttendedWord, Keyword
 from core.events import Context, LongText, Privacy, Text, Texts
 from core.predictions import CampaignInterest
 from core.settings.api import MAX_DEADLINE_MS
@@ -31,21 +32,6 @@ class RankRequest(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     privacy: Privacy | None = None
     top: Top = 10
     deadline_ms: Annotated[int, Meta(ge=1, le=MAX_DEADLINE_MS)] | None = None
-
-
-class Keyword(Struct, gc=False):
-    keyword: str
-    p: float | None = None
-    """Null where no content model chose it."""
-
-
-class AttendedWord(Struct, gc=False):
-    """`text[start:end]` of the ad, counted in Unicode code points, and its share of the attention."""
-
-    word: str
-    start: int
-    end: int
-    weight: float
 
 
 class RankedAd(Struct, gc=False):
@@ -125,6 +111,7 @@ class Explanation(Struct, kw_only=True, gc=False):
     campaign: str
     model: str
     personalised: bool
+    missed: list[Service]
     p_click: float
     p_click_without_history: float
     members: list[MemberScore]
