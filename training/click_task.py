@@ -20,13 +20,12 @@ from training import train
 from training.evaluate import Report, evaluate
 from training.loop import Progress
 from training.metrics import PROBABILITY_FIGURES, Reals, interest_outcomes, probability_metrics
-from training.task import BaseTask, Breakdown, Chart, Kind, Predictions
+from training.task import BaseTask, Breakdown, Chart, Kind, Predictions, by_history
 from training.trainer import charts, faults
 from training.trainer.evidence import ERRORS, Check, losses, ratio
 from training.tuning.recipes import CLICK_SEARCH, AnyRecipe
 
 _MAX_CAMPAIGNS = 20
-_HISTORIES = {"None": 0, "1 to 3": 1, "4 to 15": 4, "16 to 63": 16, "64 or more": 64}
 
 Shown = TypeVar("Shown", bound=Examples)
 
@@ -39,7 +38,9 @@ class ProbabilityTask(BaseTask[Shown, AnyRecipe, Kind]):
     def losses(self, predicted: Reals, observed: Flags) -> Reals:
         return losses(predicted, observed)
 
-    def calibration(self, predictions: Predictions, users: NDArray[Any], rules: Trainer) -> Check:
+    def calibration(
+        self, bundle: Kind, predictions: Predictions, users: NDArray[Any], rules: Trainer
+    ) -> Check:
         level = ratio(
             predictions.predicted.astype(np.float64), predictions.observed.astype(np.float64), users
         )
@@ -51,7 +52,7 @@ class ProbabilityTask(BaseTask[Shown, AnyRecipe, Kind]):
             f"From {1 / limit:.2f} to {limit:.2f} is allowed.",
         )
 
-    def figures(self, predictions: Predictions) -> dict[str, float | None]:
+    def figures(self, bundle: Kind, predictions: Predictions) -> dict[str, float | None]:
         _, p_click, clicked = predictions
         metrics = probability_metrics(p_click, clicked) if 0 < clicked.sum() < len(clicked) else None
         return {title: getattr(metrics, name, None) for name, title in PROBABILITY_FIGURES.items()}
@@ -65,7 +66,7 @@ class ProbabilityTask(BaseTask[Shown, AnyRecipe, Kind]):
     def closed(self, examples: Shown, settings: Settings) -> Shown:
         return replace(examples, end_ms=int(examples.times_ms[-1]) + settings.training.attribution_ms)
 
-    def charts(self, predictions: Mapping[str, Predictions]) -> Sequence[Chart]:
+    def charts(self, bundle: Kind, predictions: Mapping[str, Predictions]) -> Sequence[Chart]:
         scores = {name: own.predicted for name, own in predictions.items()}
         clicked = next(iter(predictions.values())).observed
         tenths = "Tenths of the predictions, with two standard errors."
@@ -75,8 +76,6 @@ class ProbabilityTask(BaseTask[Shown, AnyRecipe, Kind]):
         ]
 
     def breakdowns(self, examples: Shown) -> Sequence[Breakdown]:
-        bands = np.digitize(examples.impressions.histories.lengths, list(_HISTORIES.values()))
-        by_history = {name: bands == band for band, name in enumerate(_HISTORIES, 1) if band in bands}
         campaigns = examples.advertised()[:, 0]
         keys, counts = np.unique(campaigns, return_counts=True)
         largest = keys[np.argsort(-counts, kind="stable")[:_MAX_CAMPAIGNS]]
@@ -85,7 +84,7 @@ class ProbabilityTask(BaseTask[Shown, AnyRecipe, Kind]):
             by_campaign[f"{rest:,} more"] = ~np.isin(campaigns, largest)
         noise = "The largest first. A figure that rests on a few dozen clicks is mostly noise."
         return [
-            Breakdown("By history length", "Earlier steps", by_history),
+            by_history("Earlier steps", examples.impressions.histories.lengths),
             Breakdown("By campaign", "Campaign", by_campaign, noise),
         ]
 

@@ -22,6 +22,8 @@ from training.metrics import Reals
 from training.trainer.evidence import Check
 from training.tuning.recipes import AnyRecipe, Search
 
+_HISTORIES = {"None": 0, "1 to 3": 1, "4 to 15": 4, "16 to 63": 16, "64 or more": 64}
+
 
 class Dated(Protocol):
     """Any task's examples, in time order."""
@@ -61,6 +63,12 @@ class Breakdown(NamedTuple):
     heading: str
     groups: Mapping[str, Flags]
     note: str = ""
+
+
+def by_history(heading: str, lengths: Indices) -> Breakdown:
+    bands = np.digitize(lengths, list(_HISTORIES.values()))
+    groups = {name: bands == band for band, name in enumerate(_HISTORIES, 1) if band in bands}
+    return Breakdown("By history length", heading, groups)
 
 
 Data = TypeVar("Data", bound=Dated)
@@ -108,11 +116,13 @@ class BaseTask(ABC, Generic[Data, AnyRecipe, Kind]):
     def losses(self, predicted: Reals, observed: NDArray[Any]) -> Reals: ...
 
     @abstractmethod
-    def calibration(self, predictions: Predictions, users: NDArray[Any], rules: Trainer) -> Check:
+    def calibration(
+        self, bundle: Kind, predictions: Predictions, users: NDArray[Any], rules: Trainer
+    ) -> Check:
         """Whether the predictions are right on average. `users` has one for each."""
 
     @abstractmethod
-    def figures(self, predictions: Predictions) -> dict[str, float | None]:
+    def figures(self, bundle: Kind, predictions: Predictions) -> dict[str, float | None]:
         """The report's few figures, by title. One that these predictions cannot give is None."""
 
     def window_ms(self, settings: Settings) -> float:
@@ -134,8 +144,8 @@ class BaseTask(ABC, Generic[Data, AnyRecipe, Kind]):
     def other_checks(self, candidate: Kind, current: Kind, held_out: Data, rules: Trainer) -> Sequence[Check]:
         return ()
 
-    def charts(self, predictions: Mapping[str, Predictions]) -> Sequence[Chart]:
-        """The predictions are by the model's name, the report's own model first."""
+    def charts(self, bundle: Kind, predictions: Mapping[str, Predictions]) -> Sequence[Chart]:
+        """The predictions are by the model's name, this bundle's first."""
         return ()
 
     def breakdowns(self, examples: Data) -> Sequence[Breakdown]:

@@ -65,7 +65,7 @@ def examine(
     checks = [
         Check("Bundle", True, "It loads, matches its checksum and scores."),
         Check("Skill", skill.value < 0, f"{task.loss_name} is {skill} against predicting the mean for all."),
-        task.calibration(predictions, users, settings),
+        task.calibration(served, predictions, users, settings),
     ]
     if current is not None:
         theirs = task.losses(task.predict(current, held_out).predicted, observed)

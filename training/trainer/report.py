@@ -35,12 +35,13 @@ def report(
 ) -> bytes:
     """Without `checks`, the model met no gate, and `judged` is its own validation data."""
     task, examples = TASKS[model.task], EXAMPLES[model.task]
-    answers = {f"Model {m.version}": task.predict(m.bundle, judged) for m in (model, current) if m}
+    bundles = {f"Model {each.version}": each.bundle for each in (model, current) if each}
+    answers = {name: task.predict(bundle, judged) for name, bundle in bundles.items()}
     evidence = task.evidence(judged)
 
     def row(name: str, rows: Flags) -> _Row:
         counts = {examples: int(rows.sum()), task.evidence_name: int(evidence[rows].sum())}
-        return _Row(name, counts, [task.figures(predictions.of(rows)) for predictions in answers.values()])
+        return _Row(name, counts, [task.figures(bundles[own], answers[own].of(rows)) for own in bundles])
 
     templates = Environment(
         loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined
@@ -53,7 +54,7 @@ def report(
         examples=examples,
         period_ms=judged.times_ms[[0, -1]],
         overall=row("All", np.ones(len(judged), np.bool_)),
-        charts=task.charts(answers),
+        charts=task.charts(model.bundle, answers),
         breakdowns=[
             (each, [row(*group) for group in each.groups.items()]) for each in task.breakdowns(judged)
         ],
