@@ -77,7 +77,7 @@ class Calls:
                 operation_id=handler.__name__,
                 summary=summary,
                 description=f"{more}\n\n{needs}".strip(),
-                openapi_extra={"x-right": self.right},
+                openapi_extra={"x-right": self.right or "any"},
             )
             self.signatures.append(
                 Signature(method, f"/v1{path}".replace(":path}", "}"), body, own.return_annotation)
