@@ -12,7 +12,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition, errors
 from prometheus_client import Counter
 
 from core.consumers import asking, partitions_of
-from core.errors import OutageError
+from core.errors import ClickwakeError, OutageError
 from core.kafka import connection
 from core.settings import Settings
 from stream.batch import Fetch, Offsets
@@ -74,7 +74,17 @@ class Seat(_Lazy):
         )
 
     async def held(self) -> bool:
-        return TopicPartition(self._topics[0], 0) in (await self._started()).assignment()
+        consumer = await self._started()
+        try:
+            # Membership is a background task, whose end only a fetch would report, and this never fetches.
+            if consumer._coordinator._coordination_task.done():
+                raise OutageError("kafka", "the consumer has dropped out of its group")
+            async with asking():
+                consumer._coordinator.check_errors()
+        except ClickwakeError:
+            await self.aclose()
+            raise
+        return TopicPartition(self._topics[0], 0) in consumer.assignment()
 
 
 class Spans(_Lazy):

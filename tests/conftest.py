@@ -1,5 +1,6 @@
 import os
 import secrets
+import socket
 
 import pytest
 from hypothesis import Phase, settings
@@ -66,6 +67,14 @@ def shared_mysql(tmp_path_factory):
 def database(shared_mysql):
     """The override that names an empty database of this test's own."""
     return {"mysql.url": shared_mysql.add_database()}
+
+
+@pytest.fixture
+def dead_database():
+    """The override that names a MySQL that is down: a port that is held, but not listened on."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield {"mysql.url": f"mysql://nobody@127.0.0.1:{held.getsockname()[1]}/nothing"}
 
 
 @pytest.fixture

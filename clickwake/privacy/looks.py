@@ -3,12 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
+from typing import NamedTuple
 from uuid import uuid4
 
 import msgspec
 
 from core.consent import Standing
 from core.errors import OutageError
+from core.history import arrange, unpack
 from core.privacy import AccessRecord, Pseudonyms
 from core.settings import Settings
 from core.times import now_ms
@@ -21,20 +23,28 @@ NOBODY = ""
 _CONFIRMED_WITHIN_S = 10
 
 
-async def record_look(settings: Settings, outlet: Outlet, users: Sequence[str]) -> dict[str, Standing]:
-    """Returns once Kafka has the records, with the users' standings unless Redis is down."""
+class Known(NamedTuple):
+    standing: Standing
+    last_step_ms: int
+    """0 without a history."""
+
+
+async def record_look(settings: Settings, outlet: Outlet, users: Sequence[str]) -> dict[str, Known]:
+    """Returns once Kafka has the records, with what Redis knows of the users unless it is down."""
     subjects = list(map(Pseudonyms(settings.privacy).of, users or [NOBODY]))
-    standings = []
+    known = []
     with suppress(OutageError):
         async with aclosing(Store(settings.redis)) as store:
-            held = (await store.read(subjects)).standings()
-        standings = [held.get(row, Standing()) for row in range(len(subjects))]
+            read = await store.read(subjects)
+        standings, (histories, _) = read.standings(), arrange(*unpack(read.steps()), len(subjects))
+        lasts_ms = enumerate(histories.latest_ms().tolist())
+        known = [Known(standings.get(row, Standing()), last_ms) for row, last_ms in lasts_ms]
     # The ledger drops a record that is dated within an erasure, which can reach ahead of our clock.
-    ts = max([now_ms(), *(standing.erased_through + 1 for standing in standings)])
+    ts = max([now_ms(), *(each.standing.erased_through + 1 for each in known)])
     records = [AccessRecord(id=uuid4().hex, subject=subject.hex(), ts=ts) for subject in subjects]
     keyed = Records([record.subject.encode() for record in records], list(map(msgspec.json.encode, records)))
     try:
         await asyncio.wait_for(outlet.publish({settings.topics.privacy: keyed}), _CONFIRMED_WITHIN_S)
     except TimeoutError:
         raise OutageError("kafka", f"no answer in {_CONFIRMED_WITHIN_S} s") from None
-    return dict(zip(users, standings, strict=False))
+    return dict(zip(users, known, strict=False))

@@ -35,11 +35,20 @@ _NAMES = {
         "active": "active enabled",
     },
 }
+
+
+def _read_date(value: object) -> int:
+    try:
+        return read_time(value)
+    except ValueError as error:
+        raise ValueError(f"{error}; write it like 2026-01-31") from None
+
+
 _READERS: dict[str, Callable[[object], object]] = {
     **dict.fromkeys(("id", "campaign"), values.read_id),
     **dict.fromkeys(("text", "title"), values.read_long_text),
     **dict.fromkeys(("keywords", "categories"), values.read_tags),
-    **dict.fromkeys(("starts", "ends"), read_time),
+    **dict.fromkeys(("starts", "ends"), _read_date),
     **dict.fromkeys(("paused", "active"), values.read_flag),
 }
 _WORD_BREAK = re.compile(r"[\s_-]+")

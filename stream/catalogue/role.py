@@ -32,9 +32,9 @@ async def record(settings: Settings, health: Health) -> None:
 
     async def turn() -> None:
         nonlocal seated
-        was_seated, seated = seated, await seat.held()
-        metrics.ACTIVE.set(seated)
         try:
+            was_seated, seated = seated, await seat.held()
+            metrics.ACTIVE.set(seated)
             if seated:
                 await recorder.run()
             elif was_seated:

@@ -21,7 +21,7 @@ from core.privacy import Pseudonyms
 from stream.archiver import metrics
 from stream.consent_topic import ConsentTopic
 from stream.outlet import Records
-from stream.spans import Spans
+from stream.spans import Seat, Spans
 from tests.live import T, eventually, visit
 
 
@@ -56,7 +56,8 @@ def state(site, user, standing):
         sender.publish(site.topics.consent, records)
 
 
-def test_consent_holds_whoever_hears_it_first_and_through_an_outage_of_the_store(site):
+def test_consent_holds_whoever_hears_it_first_and_through_outages_of_the_store_and_mysql(site, dead_database):
+    site = site.beside(dead_database)
     archive, folder = Archive(site.settings), Path(site.settings.archive.location)
     private = Impression(id="private", ts=T, ad="a", campaign="c", privacy=Privacy(gpc=True))
     events = [event for user in ("kept", "early", "late", "erased") for event in visit(user, 0, 6)]
@@ -72,6 +73,7 @@ def test_consent_holds_whoever_hears_it_first_and_through_an_outage_of_the_store
     folder.touch()
     child = start(site, "only")
     until(lambda: "Storage is unavailable" in child.log_tail(), child)
+    until(lambda: "Mysql is unavailable" in child.log_tail(), child)
     folder.unlink()
     until(lambda: archive.watermark_ms() == T + 5000, child)
     assert ids(archive.events()) == ids(event for event in events if event.user != "early")
@@ -124,3 +126,16 @@ def test_a_topic_that_is_unseen_or_short_for_a_moment_is_an_outage(site):
                 await anext(spans.read({f"{site.topics.clicks}/0": 5}, ends))
 
     asyncio.run(ask())
+
+
+def test_a_seat_whose_membership_has_stopped_joins_again(site):
+    async def check():
+        async with aclosing(Seat(site.settings, site.settings.archive.group)) as seat:
+            assert await seat.held()
+            (membership := seat._consumer._coordinator._coordination_task).cancel()
+            await asyncio.wait([membership])
+            with pytest.raises(OutageError, match="dropped out"):
+                await seat.held()
+            assert await seat.held()
+
+    asyncio.run(check())

@@ -4,7 +4,6 @@ from contextlib import closing
 
 import pytest
 
-from clickwake.local import free_port
 from core.ads import Ad, Product
 from core.catalogue import Catalogue, Changes, versions
 from core.errors import ClickwakeError, OutageError
@@ -109,12 +108,12 @@ def test_a_follower_misses_nothing_that_many_threads_write(catalogue):
     assert len(held) == 40
 
 
-def test_a_dropped_connection_is_replaced_and_a_silent_port_is_an_outage(catalogue, mysql):
+def test_a_dropped_connection_is_replaced_and_a_silent_port_is_an_outage(catalogue, mysql, dead_database):
     catalogue.ads.put([ad("1")])
     others = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID()"
     for (connection,) in mysql.query(others):
         mysql.query("KILL %s", connection)
     assert catalogue.ads.count() == 1
-    silent = Settings.model_construct().replace({"mysql.url": f"mysql://u@127.0.0.1:{free_port()}/d"})
+    silent = Settings.model_construct().replace(dead_database)
     with pytest.raises(OutageError):
         Catalogue(silent).changes()
