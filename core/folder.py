@@ -27,6 +27,17 @@ def masked(text: str, location: str) -> str:
     return text
 
 
+@contextmanager
+def exclusively() -> Iterator[None]:
+    """Turns a bucket's refusal of a conditional write into FileExistsError. s3fs does so for AWS alone."""
+    try:
+        yield
+    except OSError as error:
+        if getattr(error.__cause__, "response", {}).get("Error", {}).get("Code") == "PreconditionFailed":
+            raise FileExistsError from error
+        raise
+
+
 class CorruptError(ClickwakeError):
     """The store answered, but what it holds cannot be used."""
 
@@ -100,7 +111,7 @@ class Folder:
         with self._storage("write"):
             path = self._place(name)
             with suppress(FileExistsError):
-                with self._fs.open(path, "xb") as file:
+                with exclusively(), self._fs.open(path, "xb") as file:
                     # s3fs writes an empty file without the condition that it is new.
                     file.write(b"claimed")
                 return True
@@ -128,7 +139,9 @@ class Folder:
 
     def _place(self, name: str) -> str:
         path = self._path(name)
-        self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
+        # A bucket has no folders, and s3fs would create one whose name was mistyped.
+        if "s3" not in self._fs.protocol:
+            self._fs.makedirs(path.rpartition("/")[0], exist_ok=True)
         return path
 
     @contextmanager

@@ -23,7 +23,7 @@ import polars as pl
 from fsspec.implementations.local import LocalFileSystem
 
 from core.errors import ClickwakeError, OutageError
-from core.folder import masked
+from core.folder import exclusively, masked
 
 FORMAT = 1
 Table = Literal["events", "predictions", "voids", "standings"]
@@ -183,7 +183,8 @@ class Store:
                 if self._local:
                     _link_into_place(Path(self._root, path), content, number)
                 else:
-                    self._fs.pipe_file(f"{self._root}/{path}", content, mode="create")
+                    with exclusively():
+                        self._fs.pipe_file(f"{self._root}/{path}", content, mode="create")
         except FileNotFoundError as error:
             raise self._outage(error) from None
 
