@@ -14,11 +14,12 @@ from clickwake.simulator import Traffic, simulate
 from core.labels import Examples, label
 from core.predictor import Predictor
 from core.recipe import Recipe
+from core.times import DAY_MS
 from training.metrics import Reals, click_metrics, interest_metrics, interest_outcomes
 from training.train import fit
 
 _SIMULATED = Traffic(users=10_000, events=500_000)
-_SIMULATED_CUT_MS = _SIMULATED.start_ms + 5 * 86_400_000
+_SIMULATED_CUT_MS = _SIMULATED.start_ms + 5 * DAY_MS
 _MSNBC_VIEWS, _QUICK_MSNBC_VIEWS = 600_000, 15_000
 _MSNBC_TEST_SHARE = 0.25
 

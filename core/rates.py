@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from core.dense import Floats
 from core.jit import compiled
 from core.steps import Indices, Times
+from core.times import DAY_MS
 from core.vocabulary import Keys, Vocabulary
 
 RATES = 4
-DAY_MS = 86_400_000
 # A rate starts out as its parent's, with the weight of this many clicks.
 _PRIOR_CLICKS = 4.0
 # A short log is cut into at least this many "days", or its examples would see no rates at all.

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from core.times import DAY_MS, HOUR_MS
+
 MAX_WINDOW = 256
 
 _PUBLISHED = {"categories_only": True, "shared": False, "min_category_count": 1000}
@@ -15,9 +17,9 @@ class Recipe(BaseModel):
     preset: Literal["default", "published"] = "default"
     """`published` reads page categories alone, with independent members. Explicit values still win."""
 
-    attribution_ms: int = Field(default=3_600_000, gt=0, le=10**11)
+    attribution_ms: int = Field(default=HOUR_MS, gt=0, le=10**11)
     """How long after an impression a click on it counts."""
-    max_age_ms: int = Field(default=30 * 86_400_000, gt=0, le=10**13)
+    max_age_ms: int = Field(default=30 * DAY_MS, gt=0, le=10**13)
     """Older steps are not read."""
     categories_only: bool = False
     """Read nothing but the categories of past pages: no ad, context, counts or times."""
