@@ -1,7 +1,7 @@
 """The public data sets that benchmarks run on. They are not shipped: `CLICKWAKE_DATA` names their folder.
 
 KuaiRand-Pure is by Kuaishou (Gao et al., CIKM 2022), under CC BY-SA 4.0. The MSNBC.com anonymous web data
-is by D. Heckerman (UCI repository), under CC BY 4.0.
+is by D. Heckerman (UCI repository), under CC BY 4.0. goodbooks-10k is by Zygmunt Zając, under CC BY-SA 4.0.
 """
 
 import gzip
@@ -22,6 +22,11 @@ _MSNBC_GAP_MS = 18
 def kuairand_path() -> Path:
     """KuaiRand as Clickwake events, in gzipped JSON Lines."""
     return _find("kuairand/events.jsonl.gz")
+
+
+def goodbooks_path() -> Path:
+    """Some of goodbooks-10k's users as rating events. Their order is real, and their times are made up."""
+    return _find("goodbooks/ratings.csv.gz")
 
 
 def msnbc_events() -> Iterator[Browse]:

@@ -1,8 +1,9 @@
 """The first stage, and the network's input. Training and serving both get them from this code alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from core.dense import Floats
 from core.rating.bundle import RatingDesign
@@ -39,7 +40,7 @@ class Users(NamedTuple):
     keys: Keys
     rows: Indices
     steps: Floats
-    """`[users, steps, 4]`: 1 unless it is padding, the rating, what its item explains not, and its age."""
+    """`[users, steps, 4]`: 1 unless it is padding, the rating, what biases leave of it, and its age."""
 
 
 class Inputs(NamedTuple):
@@ -60,7 +61,7 @@ class Features:
         self.design, self.items = design, items
         audience = np.arange(items.vectors.shape[1]) < design.audience_factors
         self._gains = np.where(audience, design.gains.audience, design.gains.taste).astype(np.float32)
-        self._kinds = np.column_stack([audience, ~audience]).astype(np.float32)
+        self._kinds = np.array([audience, ~audience], np.float32)
 
     def users(self, histories: RatingHistories) -> Users:
         design, items, pool = self.design, self.items, histories.ratings
@@ -80,7 +81,7 @@ class Features:
         recent = offsets[1:, None] + np.arange(-design.steps, 0)
         present = recent >= offsets[:-1, None]
 
-        def by_step(values: np.ndarray, padding: int = 0) -> np.ndarray:
+        def by_step(values: NDArray[Any], padding: int = 0) -> NDArray[Any]:
             steps = np.full(recent.shape, padding, values.dtype)
             steps[present] = values[recent[present]]
             return steps
@@ -102,17 +103,21 @@ class Features:
         items, scale = self.items, self.design.scale
         rows = items.find(candidates)
         rated, vectors, first = items.vectors[users.rows], items.vectors[rows], self.first_stage(users, rows)
-        likeness = np.einsum("...sf,...kf->...sk", rated, vectors[:, None] * self._kinds.T)
-        surprises = users.steps[..., 2:3]
-        numbers = np.empty((len(rows), self.design.steps, NUMBERS), np.float32)
-        numbers[..., :4] = users.steps
-        numbers[..., 4:6] = likeness
-        numbers[..., 6:8] = likeness * np.abs(likeness) * surprises
-        numbers[..., 8] = users.keys == candidates[:, None]
-        numbers[..., 9:12] = users.habits[:, None]
-        numbers[..., 12] = users.levels[:, None]
-        numbers[..., 13:] = np.column_stack([first, items.biases[rows], np.log1p(items.counts[rows]) / 4])[
-            :, None
-        ]
+        # By audience, and by taste.
+        likeness = np.einsum("...sf,...kf->...sk", rated, vectors[:, None] * self._kinds)
+        echoes = likeness * np.abs(likeness) * users.steps[..., 2:3]
+        same = users.keys == candidates[:, None]
+        of_user = np.column_stack([users.habits, users.levels])
+        of_candidate = np.column_stack([first, items.biases[rows], np.log1p(items.counts[rows]) / 4])
+        numbers = joined(
+            users.steps, likeness, echoes, same[..., None], of_user[:, None], of_candidate[:, None]
+        )
         shares = scale.shares(scale.restored(first)).clip(_MARGIN, 1 - _MARGIN)
         return Inputs(rated, vectors, numbers, np.log(shares / (1 - shares)))
+
+
+def joined(*parts: NDArray[Any]) -> Floats:
+    """Side by side, as `[rows, steps, channels]`. A part with one row or one step is repeated."""
+    shape = np.broadcast_shapes(*(part.shape[:2] for part in parts))
+    whole = [np.broadcast_to(part, (*shape, part.shape[2])) for part in parts]
+    return np.concatenate(whole, axis=2, dtype=np.float32)

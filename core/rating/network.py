@@ -4,7 +4,7 @@ import numpy as np
 
 from core.bundle import Arrays
 from core.dense import Floats, add_products, padded
-from core.rating.features import Inputs
+from core.rating.features import Inputs, joined
 
 LSTM_LAYERS = 2
 _SELU_SCALE, _SELU_ALPHA = np.float32(1.0507009873554805), np.float32(1.6732632423543772)
@@ -38,17 +38,16 @@ class Network:
 
     def __call__(self, inputs: Inputs) -> Floats:
         """Each rating's place on the scale, from 0 to 1."""
-        rows, steps, _ = inputs.numbers.shape
         embedded = (self._layers["embedding"](x) for x in (inputs.rated, inputs.candidates[:, None]))
-        x = _joined(*(np.broadcast_to(e, (rows, steps, e.shape[2])) for e in embedded), inputs.numbers)
+        x = joined(*embedded, inputs.numbers)
         for layer in range(LSTM_LAYERS):
             x = self._lstm(layer, x)
         mixed = self._block("skip", x)
         if "mix" in self._layers:
             first = self._split("sc1", x)
-            second = self._split("sc2", _joined(x, first))
-            mixed = _joined(mixed, self._block("mix", _joined(first, second)))
-        vectors = np.column_stack([np.tanh(mixed).reshape(rows, -1), inputs.first])
+            second = self._split("sc2", joined(x, first))
+            mixed = joined(mixed, self._block("mix", joined(first, second)))
+        vectors = np.column_stack([np.tanh(mixed).reshape(len(x), -1), inputs.first])
         return _sigmoid(np.einsum("rv,v->r", vectors, self._output) + self._bias)
 
     def _lstm(self, layer: int, x: Floats) -> Floats:
@@ -65,17 +64,13 @@ class Network:
 
     def _split(self, name: str, x: Floats) -> Floats:
         wide = (self._block(f"{name}.{w}.1", self._block(f"{name}.{w}.0", x)) for w in ("three", "five"))
-        return _joined(self._block(f"{name}.one", x), *wide)
+        return joined(self._block(f"{name}.one", x), *wide)
 
     def _block(self, name: str, x: Floats) -> Floats:
         x = np.ascontiguousarray(self._layers[name](x))
         zero = np.zeros(x.shape[1:], np.float32)
         selu: Floats = _SELU_SCALE * (np.maximum(x, zero) + _SELU_ALPHA * (np.exp(np.minimum(x, zero)) - 1))
         return selu
-
-
-def _joined(*parts: Floats) -> Floats:
-    return np.concatenate(parts, axis=2)
 
 
 def _sigmoid(x: Floats) -> Floats:

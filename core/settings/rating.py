@@ -31,7 +31,7 @@ class RatingRecipe(Section, frozen=True, allow_inf_nan=False):
     """How much of the archive the trainer reads. Ratings are few and slow to go stale."""
     window: int = Field(default=256, ge=1, le=4096)
     """How many of a user's latest ratings the first stage reads."""
-    audience_factors: int = Field(default=48, ge=1, le=256)
+    audience_factors: int = Field(default=64, ge=1, le=256)
     """The size of the vector that tells who rates an item."""
     taste_factors: int = Field(default=8, ge=1, le=32)
     """The size of the vector that tells who likes it."""
@@ -61,7 +61,8 @@ class RatingRecipe(Section, frozen=True, allow_inf_nan=False):
     """The penalty on the squares of the convolutions' weights."""
     weight_decay: float = Field(default=0.0, ge=0, le=1)
     batch_size: int = Field(default=256, ge=1, le=65_536)
-    epochs: int = Field(default=10, ge=1)
+    epochs: int | None = Field(default=None, ge=1)
+    """By default, fewer for a longer log."""
     patience: int = Field(default=3, ge=1)
     imbalance: Literal["none", "sasmote", "smote"] = "none"
     """Teach the last layer synthetic ratings of the rare classes too."""

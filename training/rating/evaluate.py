@@ -10,11 +10,12 @@ from core.consent import DEFAULT_RULES, Rules
 from core.errors import ClickwakeError
 from core.events import Event
 from core.rating import RatingBundle, RatingPredictor
-from core.rating.bundle import Stars
+from core.rating.bundle import Gains, Stars
 from core.rating.predictor import WITHOUT_SC
 from core.times import format_time
 from training.evaluation import Comparison
 from training.rating.examples import RatingExamples, label
+from training.rating.first_stage import with_best_gains
 from training.rating.metrics import RATING_FIGURES, RatingMetrics, rating_metrics
 from training.trainer.evidence import ratio
 
@@ -80,7 +81,9 @@ def evaluate(
 def judge(examples: RatingExamples, bundle: RatingBundle) -> RatingReport:
     design, asked = bundle.design, (examples.histories, examples.items)
     observed, predictor = design.scale.clipped(examples.stars), RatingPredictor(bundle)
-    tasteless = structs.replace(design, gains=structs.replace(design.gains, audience=0, taste=0))
+    # This baseline's one setting is chosen on the judged ratings, which flatters it.
+    tasteless = structs.replace(design, gains=Gains(0, 0, 0))
+    tasteless = with_best_gains(tasteless, predictor.features.items, examples, ["level"])
     biases = RatingPredictor(replace(bundle, design=tasteless)).first_stage_each(*asked)
     first, whole = predictor.first_stage_each(*asked), predictor.predict_each(*asked)
     plain = RatingPredictor(bundle, WITHOUT_SC).predict_each(*asked) if bundle.part(WITHOUT_SC) else None

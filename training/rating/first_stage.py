@@ -1,5 +1,6 @@
 """What the first stage learns: the scale, a table of items, and how fast to follow a user."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -21,14 +22,14 @@ _FENCE = 5
 # ... and so is whatever one rating in this many has at either end.
 _STRAYS = 2000
 # Each estimate is pulled towards 0 as if by this many more ratings.
-_ITEM_PRIOR, _USER_PRIOR, _AUDIENCE_PRIOR, _TASTE_PRIOR = 10, 4, 2, 40
+_ITEM_PRIOR, _USER_PRIOR, _AUDIENCE_PRIOR, _TASTE_PRIOR = 10, 4, 1, 15
 _BIAS_ROUNDS, _TASTE_ROUNDS = 6, 5
 # The variance of a standardized rating that nothing explains.
 _NOISE = 0.6
 _GAINS = {
-    "level": (0.0, 0.02, 0.05, 0.1, 0.2),
-    "audience": (0.0, 0.03, 0.1, 0.2, 0.4),
-    "taste": (0.0, 0.1, 0.3, 1.0, 3.0),
+    "taste": (0.0, 0.05, 0.3, 1.0, 3.0),
+    "audience": (0.0, 0.03, 0.08, 0.15, 0.3),
+    "level": (0.0, 0.02, 0.05, 0.08, 0.15),
 }
 _MAX_GAIN_ROWS = 8000
 FIRST_GAINS = Gains(level=0.05, audience=0.1, taste=0.3)
@@ -85,7 +86,9 @@ def aligned(items: Items, reference: Items, audience_factors: int) -> Items:
     return items._replace(vectors=np.hstack(turned, dtype=np.float32))
 
 
-def with_best_gains(design: RatingDesign, items: Items, unseen: RatingExamples) -> RatingDesign:
+def with_best_gains(
+    design: RatingDesign, items: Items, unseen: RatingExamples, names: Iterable[str] = _GAINS
+) -> RatingDesign:
     """Choose each gain in turn, on examples that the table has not seen."""
     unseen = unseen.take(slice(None, None, len(unseen) // _MAX_GAIN_ROWS + 1))
     rows, ratings = items.find(unseen.items), design.scale.clipped(unseen.stars)
@@ -95,7 +98,7 @@ def with_best_gains(design: RatingDesign, items: Items, unseen: RatingExamples) 
         predicted = tried.scale.restored(features.first_stage(features.users(unseen.histories), rows))
         return float(np.square(predicted - ratings).sum())
 
-    for name in ("taste", "audience", "level"):
+    for name in names:
         designs = (replace(design, gains=replace(design.gains, **{name: gain})) for gain in _GAINS[name])
         design = min(designs, key=error)
     return design

@@ -16,6 +16,7 @@ from torch import Tensor
 from core.predictor import CHUNK_ROWS
 from core.steps import Indices
 from training.loop import Progress, batches
+from training.metrics import Reals
 from training.oversampling import sasmote, smote
 from training.rating.dataset import Dataset
 from training.rating.metrics import classes
@@ -67,7 +68,7 @@ def rebalanced(
 
 def _oversampled(
     real: Tensor, labels: Indices, method: str, random: np.random.Generator, report: Progress
-) -> tuple[Tensor, Indices, np.ndarray]:
+) -> tuple[Tensor, Indices, Reals]:
     """Synthetic vectors, a real row whose rating each takes, and the least ratio that needs it."""
     counts, oversample = np.bincount(labels), sasmote if method == "sasmote" else smote
     made, like, ratios = [real[:0]], [labels[:0]], [np.zeros(0)]
@@ -82,7 +83,7 @@ def _oversampled(
     return torch.cat(made), np.concatenate(like), np.concatenate(ratios)
 
 
-def _recalibrated(network: Network, vectors: Tensor, shares: np.ndarray) -> Network:
+def _recalibrated(network: Network, vectors: Tensor, shares: Reals) -> Network:
     """Undo the pull of the synthetic ratings, with the slope and shift that best fit real ones."""
     raw = network.head(vectors).numpy().astype(np.float64)
     slope, shift = least_squares(lambda line: expit(line[0] * raw + line[1]) - shares, (1, 0)).x

@@ -1,5 +1,6 @@
 """From ratings to a bundle: learn from the earlier ones, and stop on the later ones."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 from core.errors import ClickwakeError
+from core.labels import log_end_ms
 from core.predictor import CHUNK_ROWS
 from core.rating import RatingBundle
 from core.rating.bundle import RatingSummary
@@ -14,6 +16,7 @@ from core.rating.features import Items
 from core.rating.predictor import ITEMS, SERVED, WITHOUT_SC
 from core.settings.rating import RatingRecipe
 from core.steps import Indices
+from core.times import DAY_MS
 from training.learner import Learner
 from training.loop import OnCheck, Progress, batches, earlier_and_later, seeded, until_no_better
 from training.rating.dataset import Dataset
@@ -23,7 +26,9 @@ from training.rating.network import Network, learner_of, loss_of
 from training.rating.rebalancing import rebalanced
 
 MIN_RATINGS = 20
-_MAX_CHECKED_ROWS = 40_000
+_MAX_CHECKED_ROWS = 20_000
+# The loss creeps down long after this many rows, by too little to be worth the time.
+_USUAL_ROWS, _MAX_USUAL_EPOCHS = 400_000, 10
 
 
 def fit(
@@ -65,7 +70,7 @@ class _Run:
         validation = judge(self.examples.take(self.later), bundle)
         summary = RatingSummary(
             examples=len(self.examples),
-            through_ms=int(self.examples.times_ms[-1]),
+            through_ms=log_end_ms(self.examples.times_ms, DAY_MS),
             epochs=round(epochs, 2),
             validation_examples=len(self.later),
             rmse=validation.model.rmse,
@@ -83,9 +88,10 @@ class _Run:
         return replace(bundle, summary=summary)
 
     def _until_no_better(self, network: Network, on_check: OnCheck | None) -> tuple[Learner[Network], float]:
+        epochs = self.recipe.epochs or min(math.ceil(_USUAL_ROWS / len(self.earlier)), _MAX_USUAL_EPOCHS)
         return until_no_better(
             learner_of(network, self.recipe),
-            (self.random.permutation(self.earlier) for _ in range(self.recipe.epochs)),
+            (self.random.permutation(self.earlier) for _ in range(epochs)),
             self._learn,
             self._error,
             patience=self.recipe.patience,
