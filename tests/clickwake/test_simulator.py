@@ -14,7 +14,7 @@ from clickwake.simulator import Traffic, simulate
 from clickwake.simulator.catalogue import SHOPPING, TOPICS
 from core.codec import Codec, encode
 from core.errors import ClickwakeError
-from core.events import Browse, Click, Impression
+from core.events import Browse, Click, Impression, Rating
 
 SMALL = Traffic(users=100, events=5_000)
 MINUTE_MS = 60_000
@@ -309,3 +309,43 @@ def test_a_shift_changes_who_clicks_from_its_day_on_and_nothing_else():
     assert np.corrcoef(p[:, late])[0, 1] < 0.5
     with pytest.raises(ClickwakeError, match="shift_day"):
         replace(SMALL, shift_day=8)
+
+
+def test_wording_and_ratings_leave_the_other_draws_as_they_were():
+    def views(simulation):
+        return [
+            (e.ts, e.user, e.categories, getattr(e, "ad", None))
+            for e in simulation
+            if hasattr(e, "categories")
+        ]
+
+    plain = Traffic(users=100, events=3000)
+    assert views(simulate(replace(plain, keyword_share=0.5, ratings=500))) == views(simulate(plain))
+
+
+def test_shown_keywords_are_the_ads_own_and_move_its_true_probability():
+    simulation = simulate(Traffic(users=100, events=5000, click_rate=0.1, keyword_share=0.5))
+    plain = simulate(replace(simulation.traffic, keyword_share=0))
+    ads, offsets = {ad.id: ad for ad in simulation.ads}, []
+    impressions = [event for event in simulation if isinstance(event, Impression)]
+    for event, before in zip(impressions, (e for e in plain if isinstance(e, Impression)), strict=True):
+        ad, attraction = ads[event.ad], simulation.attraction(event.id)
+        said = event.keywords or [keyword for keyword in ad.keywords if keyword in ad.text]
+        new, old = (np.log(p / (1 - p)) for p in (simulation.truth[event.id], plain.truth[before.id]))
+        offsets.append(new - old - sum(attraction[keyword] for keyword in said))
+    assert np.ptp(offsets) < 1e-5
+    assert np.mean([len(event.keywords) for event in impressions]) == pytest.approx(1, abs=0.1)
+    assert {ad.text.isascii() for ad in ads.values()} == {True, False}
+
+
+def test_ratings_come_in_order_once_a_product_and_follow_a_users_taste_for_a_topic():
+    simulation = simulate(Traffic(users=100, events=500, ratings=3000))
+    topics = {product.id: product.categories for product in simulation.products}
+    assert [event.ts for event in simulation] == sorted(event.ts for event in simulation)
+    ratings = [event for event in simulation if isinstance(event, Rating)]
+    assert 2500 < len({(event.user, event.item) for event in ratings}) == len(ratings)
+    assert {event.rating for event in ratings} == {1, 2, 3, 4, 5}
+    gaps = {True: [], False: []}
+    for one, other in pairwise(sorted(ratings, key=lambda event: event.user)):
+        gaps[topics[one.item] == topics[other.item]].append(abs(one.rating - other.rating))
+    assert np.mean(gaps[True]) < 0.85 * np.mean(gaps[False])

@@ -61,8 +61,8 @@ def judge(examples: WordedExamples, bundle: ContentBundle, from_ms: int) -> Cont
     if not 0 < clicked.sum() < len(clicked):
         raise ClickwakeError(
             f"From {format_time(from_ms)} on, {len(clicked):,} keywords were shown, {clicked.sum():,} of "
-            "them with a click. Evaluation needs some with and some without. Give later events, or start from "
-            "an earlier time."
+            "them with a click. Evaluation needs some with and some without. Give later events, or start "
+            "from an earlier time."
         )
     earlier = examples.take(examples.times_ms + examples.attribution_ms < from_ms)
     rates = popularity(earlier if earlier.clicked[earlier.keyworded].any() else judged)
