@@ -11,6 +11,7 @@ from core.errors import ClickwakeError
 NAMES = (
     "kernel",
     "stream",
+    "latency",
     "rank",
     "quality",
     "ratings",
@@ -21,6 +22,7 @@ NAMES = (
     "ledger-faults",
     "faults",
     "scale",
+    "memory",
     "soak",
 )
 

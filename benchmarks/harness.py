@@ -1,6 +1,7 @@
 """What the benchmarks of the live path share: a stack with a model, and a timed backlog."""
 
 import shutil
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -14,9 +15,10 @@ from clickwake.local.stack import Stack, Worker, isolated
 from clickwake.topics import Sender
 from core.errors import ClickwakeError
 from core.events import Event
+from core.kafka import ensure_topics
 from core.recipe import Recipe
 from core.registry import Registry
-from core.settings import Settings
+from core.settings import Settings, variables
 from training.train import train
 
 
@@ -50,6 +52,16 @@ def _saved_logs(folder: Path) -> str:
     for log in [*folder.glob("*.log"), *folder.glob("*/*.log")]:
         shutil.copy(log, saved)
     return saved
+
+
+def rival(stack: Stack, *args: str) -> tuple[Settings, Child]:
+    """One of `benchmarks.rivals`, yet to be started, with topics and Redis keys of its own."""
+    name = "-".join(args).replace(" ", "-")
+    overrides = stack.overrides | isolated(name)
+    ensure_topics(settings := stack.settings.replace(overrides))
+    env = variables(overrides) | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    argv = [sys.executable, "-m", "benchmarks.rivals", *args]
+    return settings, Child(args[0], argv, stack.folder / f"{name}.log", env, cwd=stack.folder)
 
 
 def feed(stack: Stack, worker: Worker, events: Iterable[Event]) -> None:

@@ -17,12 +17,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from threadpoolctl import threadpool_limits
 
-from benchmarks.datasets import kuairand_path, msnbc_events
 from benchmarks.onnx_encoder import Bucketing, PerMemberEncoder, SharedStepsEncoder
-from core.codec import Codec
+from benchmarks.workloads import logs
 from core.errors import ClickwakeError
+from core.events import Event
 from core.features import Features
-from core.files import read_events
 from core.history import Histories
 from core.journal import Journal
 from core.kernel import Encoder, EncoderSpec, Sequences
@@ -39,7 +38,7 @@ SPEC = design_of(Recipe()).encoder or EncoderSpec()
 BATCH_SIZES = (1, 64, 512)
 TOLERANCE = 1e-5
 _BUCKETINGS = [Bucketing(*pair) for pair in itertools.product((1, 2, 4, 8, 16, 64), (32, 128, 2048))]
-_MSNBC_VIEWS = 200_000
+_QUICK_ONE_USER_IN = 10
 
 
 class Figures(NamedTuple):
@@ -55,12 +54,12 @@ class Figures(NamedTuple):
 
 
 def run(quick: bool) -> dict[str, Any]:
-    """`ratio` is the worst lead over one LSTM per member at batch 512.
+    """`ratio` is the worst lead, at any batch size, over the graph that shares the kernel's steps.
 
-    `ratio_shared` is the worst lead, at any batch size, over the graph that shares the kernel's steps.
+    `ratio_per_member` is the same over one LSTM for each member.
     """
     n_rows, rounds = (1024, 3) if quick else (8192, 7)
-    workloads = {"KuaiRand": _kuairand(), "MSNBC": _msnbc()}
+    workloads = {name: _histories(log) for name, log in logs(_QUICK_ONE_USER_IN if quick else 1).items()}
     with threadpool_limits(1):
         gemm_flops = _gemm_flops()
         results = [
@@ -70,22 +69,18 @@ def run(quick: bool) -> dict[str, Any]:
         ]
     Console().print(_table(results, gemm_flops))
     return {
-        "ratio": round(min(r.per_member_us / r.ours_us for r in results if r.batch == max(BATCH_SIZES)), 2),
-        "ratio_shared": round(min(r.shared_us / r.ours_us for r in results), 2),
+        "ratio": round(min(r.shared_us / r.ours_us for r in results), 2),
+        "ratio_per_member": round(min(r.per_member_us / r.ours_us for r in results), 2),
         "gemm_gflops": round(gemm_flops / 1e9, 1),
         "workloads": [figures._asdict() for figures in results],
     }
 
 
-def _kuairand() -> Histories:
-    """The history before each impression."""
-    timeline = Journal(read_events([kuairand_path()], Codec())).timeline()
-    return timeline.impressions(timeline.rows(IMPRESSION)).histories
-
-
-def _msnbc() -> Histories:
-    """Each user's whole history."""
-    return Journal(itertools.islice(msnbc_events(), _MSNBC_VIEWS)).timeline().current()
+def _histories(log: Sequence[Event]) -> Histories:
+    """The history before each impression or, where there is none, each user's whole history."""
+    timeline = Journal(log).timeline()
+    rows = timeline.rows(IMPRESSION)
+    return timeline.impressions(rows).histories if len(rows) else timeline.current()
 
 
 def measure(name: str, histories: Histories, n_rows: int, rounds: int, gemm_flops: float) -> list[Figures]:

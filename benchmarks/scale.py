@@ -8,7 +8,6 @@ from itertools import islice
 from statistics import mean
 from typing import Any, NamedTuple
 
-import numpy as np
 import psutil
 from redis import Redis
 from rich.console import Console
@@ -16,10 +15,11 @@ from rich.table import Table
 
 from benchmarks.datasets import msnbc_events
 from benchmarks.harness import Drain, drain, feed, running_stack
+from benchmarks.workloads import interleaved
 from clickwake.local import Child
 from clickwake.local.stack import Stack, Worker, isolated
 from clickwake.simulator import Traffic, simulate
-from core.events import Browse, Event
+from core.events import Event
 from core.kafka import ensure_topics
 from core.privacy import Pseudonyms
 from stream.state import Store
@@ -102,7 +102,7 @@ def _memory(stack: Stack, worker: Worker, most_views: int | None) -> dict[str, A
     with Redis.from_url(stack.services["redis.url"].address) as client:
         client.flushall()
         before = client.info("memory")["used_memory"]
-        feed(stack, worker, _interleaved(views, list(lengths.values())))
+        feed(stack, worker, interleaved(views))
         worker.child.stop()
         after = client.info("memory")
         table = Table("Views", "Redis bytes a user")
@@ -116,13 +116,6 @@ def _memory(stack: Stack, worker: Worker, most_views: int | None) -> dict[str, A
         "redis_gib_a_million_users": round((after["used_memory"] - before) / len(lengths) * 1e6 / 2**30, 3),
         "redis_rss_gib": round(after["used_memory_rss"] / 2**30, 3),
     }
-
-
-def _interleaved(views: list[Browse], lengths: Sequence[int]) -> Iterator[Browse]:
-    """Each user's views in their order, at random places among everyone's, so most are appended alone."""
-    owners = np.random.default_rng(0).permutation(np.repeat(np.arange(len(lengths)), lengths))
-    order = np.argsort(np.argsort(owners, kind="stable"))
-    return (views[row] for row in order)
 
 
 async def _keys(stack: Stack, users: Sequence[str]) -> list[bytes]:

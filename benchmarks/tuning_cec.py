@@ -3,19 +3,18 @@
 UPO runs without its surrogate here, as no Gaussian process can be refitted that often.
 """
 
-import subprocess
 import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from importlib import import_module, invalidate_caches
+from importlib import import_module
 
 import numpy as np
 from scipy.stats.qmc import Sobol
 
+from benchmarks.apart import install_apart
 from benchmarks.tuning_printed import parrots
-from clickwake.local.software import cache_dir
 from training.tuning.space import Points
 from training.tuning.upo import cross, fly, weight_of
 
@@ -35,7 +34,7 @@ class _SpentError(Exception):
 
 
 def compare() -> dict[str, dict[str, float]]:
-    _install_apart()
+    install_apart(*_APART)
     searches: dict[str, Callable[[Loss, int], object]] = {
         "UPO": _upo,
         "CMA-ES": _cma,
@@ -103,15 +102,3 @@ def _mealpy(name: str, loss: Loss, seed: int) -> None:
 
 def _printed(loss: Loss, seed: int, *, updated: bool) -> None:
     parrots(loss, DIMENSIONS, BUDGET, seed, updated=updated, bounds=(-_EDGE, _EDGE))
-
-
-def _install_apart() -> None:
-    """Into the cache and last on the path, where they cannot displace the environment's own packages."""
-    folder = cache_dir() / "-".join(("bench", *_APART))
-    if not folder.exists():
-        draft = folder.with_name(f"{folder.name}.partial")
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--upgrade"]
-        subprocess.run([*pip, "--target", draft, *_APART], check=True, stdout=sys.stderr)
-        draft.rename(folder)
-    sys.path.append(str(folder))
-    invalidate_caches()
