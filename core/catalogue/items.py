@@ -34,7 +34,7 @@ class Items(Generic[Item]):
 
     def put(self, items: Iterable[Item]) -> None:
         """Add or replace, all or none. One that is as it was does not count as changed."""
-        rows = sorted(map(self._row, {item.id: item for item in items}.values()))
+        rows: list[tuple[bytes, ...]] = sorted(map(self._row, {item.id: item for item in items}.values()))
         if not rows:
             return
         columns = ("id", "body", "words", "campaign")[: len(rows[0])]
