@@ -34,17 +34,9 @@ class Items(Generic[Item]):
 
     def put(self, items: Iterable[Item]) -> None:
         """Add or replace, all or none. One that is as it was does not count as changed."""
-        rows: list[tuple[bytes, ...]] = sorted(map(self._row, {item.id: item for item in items}.values()))
-        if not rows:
-            return
-        columns = ("id", "body", "words", "campaign")[: len(rows[0])]
-        sql = (
-            f"INSERT INTO {self.table} (version, {', '.join(columns)}) VALUES (%s{', %s' * len(columns)}) "
-            "ON DUPLICATE KEY UPDATE version = IF(body = VALUES(body), version, VALUES(version)), "
-            + ", ".join(f"{name} = VALUES({name})" for name in columns[1:])
-        )
-        with self._pool.connection() as database, versions.changing(database, {}) as version:
-            database.insert(sql, ((version, *row) for row in rows))
+        if rows := sorted(map(self._row, {item.id: item for item in items}.values())):
+            with self._pool.connection() as database, versions.changing(database, {}) as version:
+                _upsert(database, self.table, version, rows)
 
     def get(self, id: str) -> Item | None:
         with self._pool.connection() as database:
@@ -103,6 +95,16 @@ class Items(Generic[Item]):
             return key(item.id), body, _folded(item.id, item.title or "", *item.categories)
         words = _folded(item.id, item.campaign, item.text or "", *item.keywords, *item.categories)
         return key(item.id), body, words, key(item.campaign)
+
+
+def _upsert(database: Database, table: str, version: int, rows: list[tuple[bytes, ...]]) -> None:
+    columns = ("id", "body", "words", "campaign")[: len(rows[0])]
+    database.insert(
+        f"INSERT INTO {table} (version, {', '.join(columns)}) VALUES (%s{', %s' * len(columns)}) "
+        "ON DUPLICATE KEY UPDATE version = IF(body = VALUES(body), version, VALUES(version)), "
+        + ", ".join(f"{name} = VALUES({name})" for name in columns[1:]),
+        ((version, *row) for row in rows),
+    )
 
 
 def _folded(*texts: str) -> bytes:
