@@ -74,4 +74,4 @@ class Network:
 
 
 def _sigmoid(x: Floats) -> Floats:
-    return np.tanh(x / 2) / 2 + np.float32(0.5)
+    return np.asarray(np.tanh(x / 2) / 2 + 0.5, np.float32)

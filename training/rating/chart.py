@@ -11,7 +11,7 @@ def stages_chart(rmse_by_stage: Mapping[str, float]) -> str:
         list(rmse_by_stage.values()), list(rmse_by_stage), "o", color=_COLOURS[0], label="Lower is better"
     )
     for stage, rmse in rmse_by_stage.items():
-        axes.annotate(f"{rmse:.4f}", (rmse, stage), (7, -3), textcoords="offset points")  # type: ignore[arg-type]
+        axes.annotate(f"{rmse:.4f}", (rmse, stage), (7, -3), textcoords="offset points")
     axes.margins(0.08, 0.12)
     axes.invert_yaxis()
     return _data_url(axes)

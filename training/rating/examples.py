@@ -34,8 +34,13 @@ class RatingExamples:
         return len(self.stars)
 
     def take(self, rows: Indices | Flags | slice) -> "RatingExamples":
-        columns = self.items, self.stars, self.times_ms, self.users
-        return RatingExamples(self.histories.take(rows), *(column[rows] for column in columns))
+        return RatingExamples(
+            self.histories.take(rows),
+            self.items[rows],
+            self.stars[rows],
+            self.times_ms[rows],
+            self.users[rows],
+        )
 
 
 class Log(NamedTuple):

@@ -117,7 +117,7 @@ def _audiences(rated: csr_array, size: int, seed: int) -> Reals:
 
 def _tastes(rated: csr_array, residuals: csr_array, size: int, seed: int) -> Reals:
     """Items that the same users like point the same way: probabilistic PCA of what biases leave."""
-    vectors = _factors(residuals, size, seed) / np.sqrt(rated.sum(axis=0) + _TASTE_PRIOR)[:, None]
+    vectors: Reals = _factors(residuals, size, seed) / np.sqrt(rated.sum(axis=0) + _TASTE_PRIOR)[:, None]
     identity = np.eye(size, dtype=np.float32)
 
     def summed(by: csr_array, squares: Reals) -> Reals:
@@ -136,4 +136,5 @@ def _factors(matrix: csr_array, size: int, seed: int) -> Reals:
     """Each column's leading singular factors, padded with zeros where a small matrix has fewer."""
     random = np.random.RandomState(seed % 2**32)
     _, strengths, columns = randomized_svd(matrix.tocsr(), size, n_iter=4, random_state=random)
-    return np.pad(columns.T * strengths, [(0, 0), (0, size - len(strengths))])
+    factors: Reals = np.pad(columns.T * strengths, [(0, 0), (0, size - len(strengths))])
+    return factors

@@ -30,7 +30,7 @@ class RatingMetrics(Struct, frozen=True):
 
 def classes(stars: Stars, scale: Scale) -> Indices:
     """The nearest of five even points on the scale: for ratings of 1 to 5, the whole stars less one."""
-    return np.floor(scale.shares(stars) * (CLASSES - 1) + 0.5).astype(np.int64)
+    return np.asarray(scale.shares(stars) * (CLASSES - 1) + 0.5, np.int64)
 
 
 def rating_metrics(predicted: Stars, observed: Stars, scale: Scale) -> RatingMetrics:

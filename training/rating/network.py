@@ -32,7 +32,7 @@ class Block(nn.Module):
         assert norm.running_mean is not None
         assert norm.running_var is not None
         gain = norm.weight / torch.sqrt(norm.running_var + norm.eps)
-        weights = (self.convolution.weight.T * gain).unflatten(0, (self.width, -1))
+        weights = (self.convolution.weight.T * gain).reshape(self.width, -1, len(gain))
         return weights, norm.bias - gain * norm.running_mean
 
 
@@ -102,8 +102,8 @@ class Network(nn.Module):
                 weight, bias = (self.lstm.get_parameter(f"{p}_{kind}_l{layer}") for p in ("weight", "bias"))
                 layers[f"lstm{layer}.{name}"] = weight.T[None], bias
         tensors = {"output": torch.cat([self.output, self.trust]), "bias": self.bias}
-        for name, (weight, bias) in layers.items():
-            tensors |= {f"{name}.weight": weight, f"{name}.bias": bias}
+        for name, (weights, biases) in layers.items():
+            tensors |= {f"{name}.weight": weights, f"{name}.bias": biases}
         return {name: tensor.detach().numpy().copy() for name, tensor in tensors.items()}
 
 

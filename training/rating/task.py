@@ -76,7 +76,8 @@ class RatingTask(BaseTask[RatingExamples, RatingRecipe, RatingBundle]):
         )
 
     def figures(self, bundle: RatingBundle, predictions: Predictions) -> dict[str, float | None]:
-        metrics = rating_metrics(predictions.predicted, predictions.observed, bundle.design.scale)
+        _, predicted, observed = predictions
+        metrics = rating_metrics(np.asarray(predicted, np.float64), observed, bundle.design.scale)
         return {title: getattr(metrics, name) for name, title in RATING_FIGURES.items()}
 
     def window_ms(self, settings: Settings) -> float:
