@@ -101,7 +101,10 @@ class RankingPredictor(Predictor):
             added = added._replace(groups=added.groups + np.uint32(len(earlier.terms)))
             return Ads(*map(np.concatenate, zip(earlier, added, strict=True)))
         tokens, rates, campaigns = self.features.of_ads(keys)
-        _, first, groups = np.unique(keys[:, 0] << 31 | tokens[:, 1] - UNKNOWN, True, True)
+        kinds = keys[:, 0] << 31 | tokens[:, 1] - UNKNOWN
+        _, leaders, groups = np.unique(kinds, return_index=True, return_inverse=True)
+        # In the pool's order, so that groups too many for the cache are at least read from memory in order.
+        first, groups = np.unique(leaders[groups], return_inverse=True)
         embedded = self._values[tokens[first]] * (tokens[first] != UNKNOWN)[..., None]
         side = np.concatenate([embedded[:, 0], embedded[:, 1], rates[first, : _OWN_RATES.start]], axis=1)
         terms = np.zeros((len(first), self._user_bias.shape[1]), np.float32)

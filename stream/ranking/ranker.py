@@ -12,6 +12,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from core import metrics
 from core.ads import Ad
 from core.catalogue import Catalogue
 from core.consent import FOREVER_MS
@@ -44,6 +45,8 @@ from stream.ranking.products import Products
 from stream.ranking.stock import UNREAD, Stock
 from stream.ranking.visits import Visits, user_of
 from stream.triton.client import TritonScorer
+
+POOL_ADS = metrics.gauge("pool_ads", "Ads of the catalogue that this process ranks from, active or not.")
 
 # Of a deadline, this much is kept for what cannot be foreseen: the network, and the system's scheduler.
 _MARGIN_SHARE, _MAX_MARGIN_S = 0.3, 0.05
@@ -227,6 +230,7 @@ class Ranker(AsyncExitStack):
                 self._candidates[served] = await asyncio.to_thread(
                     Candidates, old.predictor, self._stock.pool, old
                 )
+        POOL_ADS.set(len(self._stock.pool))
         if self._health.not_serving != STOPPING:
             unread = self._settings.mysql.url and self._stock.pool is UNREAD
             absence = self._stock.absence() if unread else None

@@ -25,6 +25,7 @@ from stream.shelf import title
 from stream.triton.wire import INPUTS, OUTPUTS, pack, seal, unpack
 
 _PREFIX = "clickwake-"
+_MODEL = b"from stream.triton.model import TritonPythonModel\n"
 _TIMEOUT_S = 20
 _LOAD_TIMEOUT_S = 300
 _CHANNEL = [
@@ -63,8 +64,8 @@ class TritonScorer:
             _, self._known[model] = await asyncio.to_thread(warmed, model)
         if not _agree(*msgspec.to_builtins((given, self._known[model]), enc_hook=np.ndarray.tolist)):
             raise ClickwakeError(
-                f"Triton at {self._url} gives wrong answers for {title(model.task, model.version)}. Its Python "
-                "needs this version of Clickwake, and the numpy that its backend was built for."
+                f"Triton at {self._url} gives wrong answers for {title(model.task, model.version)}. "
+                "Its Python needs this version of Clickwake, and the numpy that its backend was built for."
             )
 
     async def ask(self, model: Model[Any], call: Call[Asked, Answer], question: Asked) -> Answer:
@@ -113,7 +114,7 @@ class TritonScorer:
             },
         }
         files = {f"file:1/bundle/{name}": content for name, content in model.files.items()}
-        files["file:1/model.py"] = b"from stream.triton.model import TritonPythonModel\n"
+        files["file:1/model.py"] = _MODEL
         with self._reachable():
             await self._client.load_model(
                 name_of(model), config=json.dumps(config), files=files, client_timeout=_LOAD_TIMEOUT_S

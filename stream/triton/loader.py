@@ -171,6 +171,9 @@ class Loader:
             return False
         try:
             if not present or not await self._passes(model):
+                if present:
+                    # Given the same files again, Triton would keep the process that it has.
+                    await self._triton.unload(name_of(model))
                 serving = False
                 await self._triton.load(model, self._owner)
                 await self._triton.prepare(model)

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing
 from dataclasses import replace
 
 import pytest
@@ -10,7 +10,6 @@ from msgspec import structs
 
 from clickwake.local.redis import Redis
 from clickwake.local.triton import Triton
-from core import steps
 from core.ads import Ad
 from core.bundle import Calibration
 from core.consent import Standing
@@ -19,24 +18,13 @@ from core.events import Click, Impression, Privacy
 from core.health import Health
 from core.journal import Journal
 from core.predictor import Predictor
-from core.privacy import Pseudonyms
 from core.registry import Registry
 from stream.models import Lineup
-from stream.ranking import Ranker, ranker, relay
+from stream.ranking import Ranker
 from stream.ranking.messages import RankRequest
-from stream.state.store import Rewrite, Store
 from stream.triton.client import TritonScorer
+from tests.stream.ranking.driving import PAGE, rank, ready, scores, store, until, whole
 from training.score import score
-
-PAGE = {"categories": ("IAB1-1",), "context": {"slot": "top"}}
-
-
-@pytest.fixture(autouse=True)
-def _unhurried(monkeypatch):
-    """So that a busy machine is not taken for a failing service."""
-    monkeypatch.setattr(ranker, "POLL_S", 0.02)
-    monkeypatch.setattr(ranker, "_PATIENCE_S", 60)
-    monkeypatch.setattr(relay, "_CALL_TIMEOUT_S", 60)
 
 
 @pytest.fixture(scope="module")
@@ -52,47 +40,6 @@ def ads(past, catalogue):
     new = Ad(id="new", campaign="new", text="Free delivery, today only", categories=("gambling",))
     catalogue.ads.put(ads := [*shown.values(), new])
     return ads
-
-
-async def until(condition):
-    async with asyncio.timeout(120):
-        while not (result := await condition()):  # noqa: ASYNC110
-            await asyncio.sleep(0.02)
-    return result
-
-
-@asynccontextmanager
-async def ready(settings, now_ms):
-    async def serving():
-        return health.unready() is None
-
-    async with Ranker(settings, health := Health(), lambda: now_ms) as own:
-        await until(serving)
-        yield own
-
-
-async def store(settings, user, events, standing=None):
-    async with aclosing(Store(settings.redis)) as redis:
-        read = await redis.read([Pseudonyms(settings.privacy).of(user)])
-        await redis.rewrite(read, {0: Rewrite(b"".join(map(steps.pack, events)), 0, standing)})
-
-
-def rank(own, **fields):
-    request = RankRequest(**{"top": 100, "deadline_ms": 10_000, **PAGE, **fields})
-    return own.rank(request, time.monotonic())
-
-
-def whole(own, **fields):
-    """The first ranking that misses no service."""
-
-    async def attempt():
-        return None if (ranking := await rank(own, **fields)).missed else ranking
-
-    return until(attempt)
-
-
-def scores(ranking):
-    return {ad.id: ad.p_click for ad in ranking.ads}
 
 
 def streamed(bundle, events, ads, now_ms, page=PAGE):
