@@ -2,6 +2,7 @@
 
 import ssl
 from contextlib import AsyncExitStack, closing
+from contextvars import ContextVar
 from functools import cached_property
 
 import httpx
@@ -12,11 +13,15 @@ from clickwake.api.tokens import Tokens
 from core.catalogue import Catalogue
 from core.health import Health
 from core.settings import Settings
+from core.times import now_ms
 from stream.outlet import Outlet
 from stream.ranking import Ranker
 
 # An export or an audit reads whole stores, and takes as long as that does.
 _LEDGER_TIMEOUT = httpx.Timeout(None, connect=5)
+
+AS_OF_MS = ContextVar[int | None]("as_of_ms", default=None)
+"""A call that sets this has the ranker answer as it would have at that time."""
 
 
 class Services(AsyncExitStack):
@@ -32,7 +37,7 @@ class Services(AsyncExitStack):
     @cached_property
     def ranker(self) -> Ranker:
         """The role enters it, unless it serves the ledger's calls alone."""
-        return Ranker(self.settings, self.health)
+        return Ranker(self.settings, self.health, lambda: AS_OF_MS.get() or now_ms())
 
     @cached_property
     def catalogue(self) -> Catalogue:

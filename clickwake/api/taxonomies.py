@@ -23,6 +23,11 @@ class Taxonomies:
     def __init__(self, paths: Mapping[int, Path]) -> None:
         self._children = {cattax: _read(path) for cattax, path in paths.items()} | {CONTENT_1: _CONTENT_1}
 
+    def categories(self) -> set[str]:
+        """Those of every taxonomy."""
+        families = (family for children in self._children.values() for family in children.items())
+        return {category for parent, children in families for category in (parent, *children)}
+
     def with_descendants(self, categories: Collection[str], cattax: int) -> frozenset[str]:
         if not categories:
             return frozenset()

@@ -13,12 +13,14 @@ from msgspec import Struct
 from clickwake.api.calls import Call, Calls
 from clickwake.api.lookout.dead_letters import letter_at, users_in
 from clickwake.api.privacy import Subject
+from clickwake.api.services import AS_OF_MS
 from clickwake.privacy.looks import record_look
 from core.ads import Ad
 from core.consent import Standing
 from core.errors import ClickwakeError
 from core.events import LongText, Text
 from core.settings.api import MAX_DEADLINE_MS
+from core.times import now_ms
 from stream.dead_letters import DeadLetter
 from stream.ranking.messages import Explanation, Interests, Ranking, RankRequest, Recommendations
 
@@ -42,6 +44,8 @@ class Profile(Struct, kw_only=True):
     user: str
     consent: Standing | None
     """Null while Redis is down."""
+    as_of_ms: int | None
+    """Null for now. A history too old for the model to read today is shown as it stood at its last step."""
     ranking: Ranking | None
     ads: list[Ad]
     """Those of the ranking, as the catalogue has them."""
@@ -56,7 +60,9 @@ def profile(call: Call, body: Look) -> Profile:
     """What the models make of a user, and why. The look is recorded in the ledger."""
     services, user, absent = call.services, body.user, dict[str, str]()
     ranker = services.ranker
-    consent = anyio.from_thread.run(record_look, services.settings, services.outlet, [user]).get(user)
+    known = anyio.from_thread.run(record_look, services.settings, services.outlet, [user]).get(user)
+    if known and 0 < known.last_step_ms < now_ms() - services.settings.training.max_age_ms:
+        AS_OF_MS.set(known.last_step_ms + 1)
 
     def part(name: str, ask: Callable[[], Coroutine[Any, Any, Part]]) -> Part | None:
         try:
@@ -69,12 +75,15 @@ def profile(call: Call, body: Look) -> Profile:
     ranking = part("ranking", partial(ranker.rank, request, time.monotonic()))
     ranked = [ad.id for ad in ranking.ads] if ranking else []
     if explained := body.ad or next(iter(ranked), None):
-        explanation = part("explanation", partial(ranker.explain, user, explained))
+        explanation = part(
+            "explanation", partial(ranker.explain, user, explained, services.taxonomies.categories())
+        )
     else:
         explanation, absent["explanation"] = None, absent.get("ranking", "The catalogue has no active ad.")
     return Profile(
         user=user,
-        consent=consent,
+        consent=known.standing if known else None,
+        as_of_ms=AS_OF_MS.get(),
         ranking=ranking,
         ads=[ad for ad in map(services.catalogue.ads.get, ranked) if ad],
         explanation=explanation,

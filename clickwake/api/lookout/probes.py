@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import aclosing
+from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
 
@@ -18,7 +19,7 @@ from core.errors import ClickwakeError
 from core.notes import Results
 from core.registry import Registry
 from core.settings import Settings
-from core.times import format_time, now_ms
+from core.times import now_ms
 from stream.state.connection import Connection
 from stream.triton.client import TritonScorer
 
@@ -64,7 +65,11 @@ class Probes:
         self._probes = {service: Shared(probe, _FRESH_S) for service, probe in probes.items()}
 
     async def read(self) -> list[ServiceHealth]:
-        return await asyncio.gather(*map(self._health_of, self._probes))
+        found = {each.service: each for each in await asyncio.gather(*map(self._health_of, self._probes))}
+        if found["Kafka"].state == "down":
+            for role in ("Workers", "Ledger"):
+                found[role] = ServiceHealth(role, "warn", "Unknown while Kafka is down")
+        return list(found.values())
 
     async def aclose(self) -> None:
         await asyncio.gather(*(probe.aclose() for probe in self._probes.values()))
@@ -114,8 +119,9 @@ class Probes:
     def _archive(self) -> _Finding:
         if not (archive := Archive(self._settings)).exists():
             return "off", "None at archive.location"
-        through_ms = archive.watermark_ms()
-        return "ok", f"Through {format_time(through_ms // 1000 * 1000)}" if through_ms else "No events yet"
+        if not (through_ms := archive.watermark_ms()):
+            return "ok", "No events yet"
+        return "ok", f"Through {datetime.fromtimestamp(through_ms / 1000, UTC):%Y-%m-%d %H:%M} UTC"
 
     async def _trainer(self) -> _Finding:
         if not (measured_ms := (await self._results.get()).measured_ms):

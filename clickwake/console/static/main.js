@@ -64,7 +64,7 @@ function showPage(signal) {
 }
 
 function forbidden(right) {
-  const advice = `Sign in with a token from api.${right}_tokens.`;
+  const advice = `Sign in with a token from \`api.${right}_tokens\`.`;
   return h("div", { class: "card" }, empty(`This page needs the ${right} right`, advice));
 }
 

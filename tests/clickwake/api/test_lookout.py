@@ -88,5 +88,5 @@ def test_silent_services_are_reported_down_in_time(monkeypatch):
         address = f"127.0.0.1:{silent.getsockname()[1]}"
         given = {"kafka.brokers": address, "redis.url": f"redis://{address}", "triton.url": address}
         found = asyncio.run(states(Settings.load().replace(given)))
-    assert {found[service] for service in ("Kafka", "Workers", "Redis", "Triton")} == {"down"}
-    assert (found["MySQL"], found["Chain"]) == ("off", "off")
+    assert {found[service] for service in ("Kafka", "Redis", "Triton")} == {"down"}
+    assert (found["Workers"], found["MySQL"], found["Chain"]) == ("warn", "off", "off")

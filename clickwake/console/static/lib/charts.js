@@ -64,12 +64,18 @@ function axis({ format, tick = format, steps }, options) {
   };
 }
 
+/** A value between two gaps has no line to show it. */
+function alone(plot, series) {
+  const values = plot.data[series];
+  return [...values.keys()].filter((at) => (values[at - 1] ?? values[at + 1] ?? null) === null);
+}
+
 function line({ tone, area, dots, ...options }, y) {
   return {
     stroke: colour(tone),
     width: 2,
     value: legend(y),
-    points: { show: Boolean(dots), size: 7, fill: colour(tone) },
+    points: { show: true, size: dots ? 7 : 4, fill: colour(tone), ...(!dots && { filter: alone }) },
     ...(area && { fill: colour(tone, "1a") }),
     ...options,
   };
@@ -78,6 +84,10 @@ function line({ tone, area, dots, ...options }, y) {
 /** A bar that fills a `share` of its track. The number that it stands for must be beside it. */
 export function bar(share, tone = "") {
   return h("span", { class: `bar ${tone}`, style: { "--share": share || 0 } });
+}
+
+export function gauge(share, text, tone) {
+  return h("span", { class: "gauge" }, bar(share, tone), h("span", { class: "number" }, text));
 }
 
 /** Each item is `{name, value, text}`. The longest bar is the largest value, unless `full` is given. */

@@ -1,6 +1,6 @@
 // Buttons and forms. One that starts a call shows that it is busy, and ignores a second press meanwhile.
 
-import { fill, h } from "./dom.js";
+import { fill, h, prose } from "./dom.js";
 
 const TOAST_MS = 6000;
 
@@ -21,7 +21,7 @@ export function form(act, attributes, ...content) {
     const values = Object.fromEntries(new FormData(element, event.submitter));
     await busy(event.submitter ?? element, async () => {
       fill(outcome);
-      fill(outcome, await act(values).catch((error) => notice("bad", error.message)));
+      fill(outcome, await act(values).catch((error) => notice("bad", h("p", {}, prose(error.message)))));
     });
   }
   const element = h("form", { onsubmit, ...attributes }, content, outcome);

@@ -29,6 +29,9 @@ const identity = (control) => control.dataset.key ?? control.ariaLabel ?? contro
 
 /** Text from outside, which must not turn the direction of the words around it. */
 export const data = (text) => h("bdi", {}, text);
+/** A message in which, as in the API's, `backticks` mark a name or a command. */
+export const prose = (text) =>
+  text.split(/`([^`]+)`/).map((part, at) => (at % 2 ? h("code", {}, part) : part));
 export const muted = (...content) => h("span", { class: "muted" }, content);
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 export const chips = (texts) => h("span", { class: "chips" }, texts.map(data));

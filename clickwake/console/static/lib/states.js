@@ -1,16 +1,16 @@
 // Loading, empty and failed states, and data that keeps its part of the page up to date.
 
 import { button } from "./controls.js";
-import { fill, h } from "./dom.js";
+import { fill, h, prose } from "./dom.js";
 
 export const loading = () => h("div", { class: "state loading", role: "status" }, "Loading…");
 
 export function empty(title, advice) {
-  return h("div", { class: "state" }, h("strong", {}, title), advice && h("p", {}, advice));
+  return h("div", { class: "state" }, h("strong", {}, title), advice && h("p", {}, prose(advice)));
 }
 
 export function failure(error, retry) {
-  const words = [h("strong", {}, "This could not be loaded"), h("p", {}, error.message)];
+  const words = [h("strong", {}, "This could not be loaded"), h("p", {}, prose(error.message))];
   return h("div", { class: "state failed", role: "alert" }, words, button("Try again", retry));
 }
 

@@ -1,5 +1,5 @@
 import { api } from "../lib/api.js";
-import { bar } from "../lib/charts.js";
+import { gauge } from "../lib/charts.js";
 import { button, switcher } from "../lib/controls.js";
 import { card, data, h, muted, row, table } from "../lib/dom.js";
 import * as format from "../lib/format.js";
@@ -87,14 +87,8 @@ function versionChoice({ versions }, chosen, choose) {
 }
 
 function comparison(title, lines) {
-  const most = Math.max(...lines.map((line) => Math.max(line.predicted, line.clicks) / line.impressions));
-  const clicks = (name, tone) => (line) =>
-    h(
-      "span",
-      { class: "effect", title: `A click rate of ${format.percent(line[name] / line.impressions)}` },
-      bar(line[name] / line.impressions / most, tone),
-      h("span", { class: "number" }, format.count(line[name])),
-    );
+  const most = Math.max(...lines.flatMap(({ predicted, clicks }) => [predicted, clicks]));
+  const clicks = (name, tone) => (line) => gauge(line[name] / most, format.count(line[name]), tone);
   const ratio = (line) => format.decimal(line.clicks ? line.predicted / line.clicks : null, 2);
   const shown = [
     { title, kind: "lead", cell: ({ name }) => h("strong", {}, data(name)) },
@@ -102,6 +96,7 @@ function comparison(title, lines) {
     { title: "Predicted", kind: "number", cell: clicks("predicted", "second") },
     { title: "Observed", kind: "number", cell: clicks("clicks") },
     { title: "Ratio", kind: "number", cell: ratio },
+    { title: "Click rate", kind: "number", cell: (line) => format.percent(line.clicks / line.impressions) },
     { title: "Dwell of clicks", kind: "wide", cell: dwell },
   ];
   return table(shown, lines);

@@ -2,7 +2,7 @@ import { api, session } from "../lib/api.js";
 import { bars } from "../lib/charts.js";
 import { button } from "../lib/controls.js";
 import { present } from "../lib/dialogs.js";
-import { card, data, facts, h, muted, table } from "../lib/dom.js";
+import { card, data, facts, h, muted, prose, table } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { empty, Feed } from "../lib/states.js";
 
@@ -24,7 +24,7 @@ function render({ retained, fields, latest }) {
   }));
   const sampled = faults.reduce((sum, { value }) => sum + value, 0);
   const shown = [
-    { title: "Reason", kind: "lead", cell: ({ reason }) => data(reason) },
+    { title: "Reason", kind: "lead", cell: ({ reason }) => data(prose(reason)) },
     { title: "Refused", kind: "short", cell: ({ ts }) => muted(format.time(ts)) },
     session.may("privacy") && { kind: "actions", cell: opener },
   ];
@@ -32,7 +32,7 @@ function render({ retained, fields, latest }) {
   return h(
     "div",
     { class: "aside" },
-    h("div", {}, h("h3", {}, `At fault in ${scope} ${format.count(retained)}`), bars(faults)),
+    h("div", {}, h("h3", {}, `The field at fault, in ${scope} ${format.count(retained)}`), bars(faults)),
     h("div", { class: "scroll" }, table(shown, latest)),
   );
 }

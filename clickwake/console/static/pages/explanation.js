@@ -1,6 +1,6 @@
 // Why an ad gets its score: the ensemble's members, and the events of the user's past.
 
-import { bar, bars } from "../lib/charts.js";
+import { bars, gauge } from "../lib/charts.js";
 import { badge, chips, data, figure, h, muted, row, table } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { empty } from "../lib/states.js";
@@ -61,11 +61,5 @@ function subject({ ad, campaign, categories, dwell_ms, converted }) {
 }
 
 function effect({ effect: change }, most) {
-  const tone = change < 0 ? "second" : "";
-  return h(
-    "span",
-    { class: "effect" },
-    bar(Math.abs(change) / most, tone),
-    h("span", { class: "number" }, format.points(change)),
-  );
+  return gauge(Math.abs(change) / most, format.points(change), change < 0 ? "second" : "");
 }

@@ -12,10 +12,7 @@ const hash = (text) => h("code", { class: "hash", title: text }, text);
 
 export function contract(signal) {
   function render(status) {
-    const checkpoint = ({ size, root }) => [
-      `${format.count(size)} ${size === 1 ? "entry" : "entries"}`,
-      hash(root),
-    ];
+    const checkpoint = ({ size, root }) => [`Size ${format.count(size)}`, hash(root)];
     return [
       h(
         "div",

@@ -116,7 +116,7 @@ function quality(signal) {
     ];
   }
   const feed = new Feed({ load, render, everyMs: 5000, signal });
-  return card({ title: "Live quality", note: "Predictions against the clicks that followed" }, feed.element);
+  return card({ title: "Live quality", note: "Observed click rates against those predicted" }, feed.element);
 }
 
 function services(signal) {

@@ -1,7 +1,7 @@
 import { api, request, session } from "../lib/api.js";
 import { button, field, form, input, notice, submit } from "../lib/controls.js";
 import { ask } from "../lib/dialogs.js";
-import { card, columns, data, download, fill, h, row } from "../lib/dom.js";
+import { card, columns, data, download, fill, h, prose, row } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { audit, contract, verification } from "./ledger.js";
 
@@ -32,7 +32,7 @@ function requests() {
 
   const choice = (text, value) => h("button", { type: "submit", name: "choice", value }, text);
   const all = card(
-    { title: "Requests", note: "Each but a receipt is recorded in the ledger" },
+    { title: "Requests", note: "The ledger records every change and export" },
     field("User id", subject),
     h(
       "div",
@@ -78,7 +78,7 @@ function progress({ done, steps }) {
   return notice(
     done ? "good" : "warn",
     h("strong", {}, done ? "Done" : "Under way"),
-    steps.map((step) => h("p", {}, step)),
+    steps.map((step) => h("p", {}, prose(step))),
   );
 }
 

@@ -31,7 +31,7 @@ export function study(task, signal) {
     if (!found)
       return empty(
         "No study has run",
-        "Start one with `clickwake train --tune TRIALS`, or set trainer.tune_trials.",
+        "Start one with `clickwake train --tune TRIALS`, or set `trainer.tune_trials`.",
       );
     const { trials, wanted, optimizer, loss_name, updated_ms } = found;
     let best = null;

@@ -6,8 +6,7 @@ import * as format from "../lib/format.js";
 import { empty, failure, loading } from "../lib/states.js";
 import { explanation, timeline } from "./explanation.js";
 
-// A word is marked if it has at least this share of the attention on the ad's foremost word.
-const FAINTEST = 0.25;
+const FAINTEST_MARK = 0.3;
 
 export default {
   title: "User",
@@ -43,7 +42,7 @@ function render() {
     lookUp,
     { class: "card inline", role: "search" },
     field("User id", input({ name: "user", value: session.subject, required: true, autofocus: true })),
-    field("Search query", input({ name: "query" }), "optional"),
+    field("Query", input({ name: "query" }), "optional"),
     submit("Look up"),
   );
   return [search, shown];
@@ -53,7 +52,9 @@ function profile(found, explain) {
   const part = (name, lack, draw) => (found[name] ? draw(found[name]) : empty(lack, found.absent[name]));
   const why = (draw) => part("explanation", "No score to explain", draw);
   const missed = new Set(
-    [found.ranking, found.interests, found.recommendations].flatMap((each) => each?.missed ?? []),
+    [found.ranking, found.explanation, found.interests, found.recommendations].flatMap(
+      (each) => each?.missed ?? [],
+    ),
   );
   return [
     h(
@@ -63,12 +64,17 @@ function profile(found, explain) {
       standing(found.consent),
       h("a", { href: "#privacy" }, "Privacy requests"),
     ),
+    found.as_of_ms &&
+      notice(
+        "info",
+        `This history is too old to count today, so it is shown as of ${format.time(found.as_of_ms)}.`,
+      ),
     missed.size > 0 && notice("warn", `These answers had to do without: ${[...missed].join(", ")}.`),
     columns(
       card(
         {
           title: "Ranked ads",
-          note: "Likeliest click first. The content model attended to the marked words.",
+          note: "Likeliest click first. Marked words drew more than their share of attention.",
         },
         part("ranking", "No ranking", (ranking) => rankedAds(ranking, found, explain)),
       ),
@@ -91,7 +97,7 @@ function profile(found, explain) {
 function standing(consent) {
   if (!consent) return badge("Consent unknown", "warn");
   const { personalised, ts } = consent;
-  if (personalised === null) return badge("No choice made");
+  if (personalised === null) return badge("No consent choice yet");
   return badge(`${personalised ? "Agreed" : "Refused"} ${format.time(ts)}`, personalised ? "good" : "warn");
 }
 
@@ -121,9 +127,14 @@ function rankedAds(ranking, found, explain) {
 function highlighted(text, words) {
   const letters = Array.from(text);
   const strengths = letters.map(() => 0);
-  const most = Math.max(...words.map(({ weight }) => weight));
+  const weights = words.map(({ weight }) => weight);
+  const [even, most] = [
+    weights.reduce((sum, weight) => sum + weight, 0) / words.length,
+    Math.max(...weights),
+  ];
   for (const { start, end, weight } of words.toSorted((a, b) => a.weight - b.weight)) {
-    if (weight >= most * FAINTEST) strengths.fill(weight / most, start, end);
+    const lead = most > even ? (weight - even) / (most - even) : 0;
+    if (lead >= 0) strengths.fill(FAINTEST_MARK + (1 - FAINTEST_MARK) * lead, start, end);
   }
   const starts = [...letters.keys()].filter((at) => strengths[at] !== strengths[at - 1]);
   return starts.map((start, index) => {
