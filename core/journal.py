@@ -87,10 +87,11 @@ class Journal:
     def extend(self, events: Iterable[Event]) -> None:
         users, packed, owners = self.users, self._packed, self._owners
         for event in events:
-            if isinstance(event, Rating):
+            # `isinstance` is slow on Structs, which have a metaclass.
+            if type(event) is Rating:
                 continue
             owner = NOBODY if event.user in NO_USER else users.setdefault(event.user, len(users))  # type: ignore[arg-type]
-            if isinstance(event, (Consent, Erase)):
+            if type(event) is Consent or type(event) is Erase:
                 if owner != NOBODY:
                     self.choices.append((owner, event))
                     self._choice_rows.append(len(owners))

@@ -57,7 +57,7 @@ def interest_predictions(
     users: Iterable[str], latest_ms: Times, campaigns: NDArray[np.object_], p: NDArray[np.float32], model: str
 ) -> Iterator[InterestPrediction]:
     """`campaigns` and `p` have a row a user: the likeliest campaigns' names, and their probabilities."""
-    for user, ts, names, shares in zip(
-        users, latest_ms.tolist(), campaigns.tolist(), rounded(p).tolist(), strict=True
-    ):
-        yield InterestPrediction(user, ts, list(map(CampaignInterest, names, shares)), model)
+    ranked = list(map(CampaignInterest, campaigns.ravel().tolist(), rounded(p).ravel().tolist()))
+    top = p.shape[1]
+    for row, (user, ts) in enumerate(zip(users, latest_ms.tolist(), strict=True)):
+        yield InterestPrediction(user, ts, ranked[row * top : (row + 1) * top], model)

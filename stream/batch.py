@@ -14,6 +14,7 @@ from stream.dead_letters import DeadLetter
 
 Offsets = dict[TopicPartition, int]
 Fetch = dict[TopicPartition, list[ConsumerRecord]]
+"""A worker's records have an offset, a timestamp, a key and a value, but no topic or partition."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ class Batch:
         events: list[Event] = []
         letters = []
         horizon_ms = int(time.time() * 1000) + max_ahead_ms
-        for records in self.records.values():
+        for partition, records in self.records.items():
             for record in records:
                 try:
                     decoded = codec.decode(record.value)
@@ -50,5 +51,5 @@ class Batch:
                         raise BadEventError(f"ts: {format_time(event.ts)} is too far in the future.", "ts")
                     events += decoded
                 except BadEventError as error:
-                    letters.append(DeadLetter.of(record, error))
+                    letters.append(DeadLetter.of(partition, record, error))
         return events, letters

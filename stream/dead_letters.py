@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from aiokafka import ConsumerRecord
+from aiokafka import ConsumerRecord, TopicPartition
 from msgspec import Struct
 
 from core.errors import BadEventError
@@ -24,8 +24,8 @@ class DeadLetter(Struct, omit_defaults=True):
     truncated: bool = False
 
     @classmethod
-    def of(cls, record: ConsumerRecord, error: BadEventError) -> Self:
-        letter = cls(record.topic, record.partition, record.offset, str(error), error.field)
+    def of(cls, partition: TopicPartition, record: ConsumerRecord, error: BadEventError) -> Self:
+        letter = cls(partition.topic, partition.partition, record.offset, str(error), error.field)
         if record.value is not None:
             letter.truncated = len(record.value) > MAX_VALUE_BYTES
             kept = record.value[:MAX_VALUE_BYTES]

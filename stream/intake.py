@@ -2,9 +2,12 @@
 
 import asyncio
 import time
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Collection
+from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
+from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.protocol.commit import OffsetFetchRequest
 
 from core.consumers import asking
@@ -18,6 +21,15 @@ _REBALANCED = (errors.CommitFailedError, errors.IllegalStateError)
 
 class EvictedError(ClickwakeError):
     """The group has gone on without this worker, so its partitions may be another's."""
+
+
+class _Unwrapped(OrderedDict[TopicPartition, Any]):
+    """The fetcher's buffer. It hands records on as parsed: a `ConsumerRecord` costs more than decoding."""
+
+    def __setitem__(self, partition: TopicPartition, fetched: Any) -> None:
+        if isinstance(fetched, FetchResult):
+            fetched._partition_records._consumer_record = lambda _, record: record
+        super().__setitem__(partition, fetched)
 
 
 class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -35,6 +47,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.subscribe(self._settings.topics.events, listener=self)
             async with asking(timeout_s=None):
                 await self._consumer.start()
+            self._consumer._fetcher._records = _Unwrapped(self._consumer._fetcher._records)
         except OutageError:
             await self.renew()
             raise

@@ -2,7 +2,9 @@
 
 import asyncio
 import random
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from itertools import count, repeat, takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +18,7 @@ from core.errors import ClickwakeError, OutageError
 from core.jit import compiled
 from core.kafka import connection
 from core.steps import Indices
+from core.times import now_ms
 
 # Under the 1 MB that a broker accepts by default.
 _BATCH_BYTES = 900_000
@@ -132,17 +135,18 @@ def key_partitions(keys: Sequence[bytes | None], partitions: int) -> Indices:
 def _batches(
     producer: AIOKafkaProducer, records: Records, partitions: int
 ) -> Iterator[tuple[int, BatchBuilder]]:
-    filling: dict[int, BatchBuilder] = {}
-    for partition, key, value in zip(
-        key_partitions(records.keys, partitions).tolist(), *records, strict=True
-    ):
-        batch = filling.get(partition)
-        if batch is None or batch.append(timestamp=None, key=key, value=value) is None:
-            if batch is not None:
-                yield partition, batch
-            filling[partition] = batch = producer.create_batch()
-            batch.append(timestamp=None, key=key, value=value)
-    yield from filling.items()
+    shares: defaultdict[int, list[int]] = defaultdict(list)
+    for row, partition in enumerate(key_partitions(records.keys, partitions).tolist()):
+        shares[partition].append(row)
+    for partition, rows in shares.items():
+        while rows:
+            batch = producer.create_batch()
+            keys, values = (map(column.__getitem__, rows) for column in records)
+            # Straight to the compiled builder, which returns None once it is full.
+            appended = map(batch._builder.append, count(), repeat(now_ms()), keys, values, repeat([]))
+            batch._relative_offset = taken = len(list(takewhile(bool, appended)))
+            rows = rows[taken:]
+            yield partition, batch
 
 
 @compiled

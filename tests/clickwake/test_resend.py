@@ -1,6 +1,7 @@
 import json
 
 import msgspec
+from aiokafka import TopicPartition
 
 from clickwake.topics import Reader, Sender
 from core.errors import BadEventError
@@ -24,7 +25,10 @@ def refuse(live, *messages):
     """Send messages, and publish the letters that a worker refusing them all would."""
     live.send_raw([json.dumps(message).encode() for message in messages])
     with Reader(live.settings, *live.topics.events) as reader, Sender(live.settings) as sender:
-        letters = [msgspec.json.encode(DeadLetter.of(r, BadEventError("no"))) for r in reader.drain()]
+        letters = [
+            msgspec.json.encode(DeadLetter.of(TopicPartition(r.topic, r.partition), r, BadEventError("no")))
+            for r in reader.drain()
+        ]
         sender.publish(live.topics.dead_letters, Records([None] * len(letters), letters))
 
 

@@ -23,6 +23,18 @@ def test_keys_go_where_kafka_s_own_partitioner_puts_them(keys, partitions):
     assert key_partitions(keys, partitions).tolist() == expected
 
 
+def test_more_than_one_request_can_hold_arrives_whole_and_in_order(live):
+    # The short ones would still fit a batch that has just turned a long one away.
+    values = [b"%d" % number + b" " * (400_000 if number % 2 else 0) for number in range(12)]
+
+    async def publish():
+        async with aclosing(Outlet(live.settings.kafka)) as outlet:
+            await outlet.publish({live.topics.clicks: Records([b"key"] * len(values), values)})
+
+    asyncio.run(publish())
+    assert live.clicks() == list(range(12))
+
+
 def test_nothing_is_acknowledged_before_kafka_confirms_it(tmp_path):
     async def publish(kafka, live):
         async with aclosing(Outlet(live.settings.kafka)) as outlet:
