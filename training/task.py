@@ -47,7 +47,8 @@ class Predictions(NamedTuple):
     observed: NDArray[Any]
 
     def of(self, examples: Flags) -> "Predictions":
-        return Predictions(*(column[examples[self.rows]] for column in self))
+        own = examples[self.rows]
+        return Predictions(self.rows[own], self.predicted[own], self.observed[own])
 
 
 class Chart(NamedTuple):

@@ -51,7 +51,8 @@ def popularity(examples: WordedExamples) -> Reals:
     """The click rate of each of the texts as a keyword."""
     keywords, clicked = examples.keywords.values, examples.clicked[examples.keywords.owners]
     clicks, shown = (np.bincount(keywords, weights, len(examples.texts)) for weights in (clicked, None))
-    return (clicks + _PRIOR_CLICKS) / (shown + _PRIOR_CLICKS / clicked.mean())
+    rates: Reals = (clicks + _PRIOR_CLICKS) / (shown + _PRIOR_CLICKS / clicked.mean())
+    return rates
 
 
 def judge(examples: WordedExamples, bundle: ContentBundle, from_ms: int) -> ContentReport:
