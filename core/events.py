@@ -1,6 +1,6 @@
 """The six events, in the form they have once decoded: ids are text and `ts` is epoch milliseconds."""
 
-from typing import Annotated, get_args
+from typing import Annotated, final, get_args
 
 from msgspec import Meta, Struct
 
@@ -39,6 +39,7 @@ class _Event(Struct, tag_field="type", tag=str.lower, kw_only=True, omit_default
     privacy: Privacy | None = None
 
 
+@final
 class Browse(_Event, kw_only=True):
     """A user viewed a page."""
 
@@ -47,6 +48,7 @@ class Browse(_Event, kw_only=True):
     query: LongText | None = None
 
 
+@final
 class Impression(_Event, kw_only=True):
     """An ad was shown."""
 
@@ -59,6 +61,7 @@ class Impression(_Event, kw_only=True):
     keywords: Texts = ()
 
 
+@final
 class Click(_Event, kw_only=True):
     """The ad of an earlier impression was clicked."""
 
@@ -68,6 +71,7 @@ class Click(_Event, kw_only=True):
     converted: bool = False
 
 
+@final
 class Rating(_Event, kw_only=True):
     """A user rated an item."""
 
@@ -76,6 +80,7 @@ class Rating(_Event, kw_only=True):
     rating: Annotated[float, Meta(ge=-MAX_RATING, le=MAX_RATING)]
 
 
+@final
 class Consent(_Event, kw_only=True):
     """A user agreed to personalisation or refused it, plainly or in a TCF string."""
 
@@ -88,6 +93,7 @@ class Consent(_Event, kw_only=True):
             raise ValueError("a consent needs `personalised` or `tcf`")
 
 
+@final
 class Erase(_Event, kw_only=True):
     """A user asked for everything up to `ts` to be forgotten."""
 

@@ -45,17 +45,22 @@ def pack(event: Browse | Impression | Click) -> bytes:
     if type(event) is Impression:
         categories = dict.fromkeys(event.categories)
         identity = xxh3_64_intdigest(b"i" + event.id.encode())
-        head = _HEAD(IMPRESSION, len(categories), len(event.context), 0, event.ts, identity)
-        texts = [event.ad, event.campaign, *categories, *map("\0".join, event.context.items())]
-        return head + b"".join(map(xxh32_digest, map(str.encode, texts)))
-    if isinstance(event, Click):
+        packed = _HEAD(IMPRESSION, len(categories), len(event.context), 0, event.ts, identity)
+        for text in (event.ad, event.campaign, *categories):
+            packed += xxh32_digest(text.encode())
+        for key, value in event.context.items():
+            packed += xxh32_digest(f"{key}\0{value}".encode())
+        return packed
+    if type(event) is Click:
         identity = xxh3_64_intdigest(b"c" + event.id.encode())
         impression = xxh3_64_intdigest(b"i" + event.impression.encode())
         dwell_ms = UNKNOWN_DWELL_MS if event.dwell_ms is None else min(event.dwell_ms, UNKNOWN_DWELL_MS)
         return _CLICK.pack(CLICK, 0, 0, event.converted, event.ts, identity, impression, dwell_ms)
     categories = dict.fromkeys(event.categories)
-    head = _HEAD(BROWSE, len(categories), 0, 0, event.ts, xxh3_64_intdigest(b"b" + event.id.encode()))
-    return head + b"".join(map(xxh32_digest, map(str.encode, categories)))
+    packed = _HEAD(BROWSE, len(categories), 0, 0, event.ts, xxh3_64_intdigest(b"b" + event.id.encode()))
+    for category in categories:
+        packed += xxh32_digest(category.encode())
+    return packed
 
 
 @compiled

@@ -27,7 +27,7 @@ for i = 3, #KEYS do
   length, standing, steps, at = struct.unpack('<I4Bc0I4c0', users, at)
   if any_standing and (redis.call('HGET', standings, key) or '') ~= standing then
     outcome = STALE
-  else
+  elseif length > 0 or not redis.call('SET', key, header .. steps, 'PX', expiry_ms, 'NX') then
     -- Steps are sorted when read, so appends commute: a racing one costs a second look, no more.
     local grown = redis.call('APPEND', key, steps)
     if grown ~= length + #steps then outcome = STALE end

@@ -1,5 +1,6 @@
 """One way to send a round of commands, to a single Redis or to a cluster."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha1
@@ -7,6 +8,7 @@ from importlib.resources import files
 from typing import Any
 from urllib.parse import urlsplit
 
+from hiredis import pack_command
 from redis import exceptions
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.retry import Retry
@@ -15,7 +17,8 @@ from redis.backoff import NoBackoff
 from core import settings
 from core.errors import ClickwakeError, OutageError
 
-Command = Sequence[bytes | str | int]
+Command = Sequence[Any]
+"""A name, then arguments that are bytes, text or whole numbers."""
 
 _TIMEOUT_S = 10
 
@@ -41,19 +44,13 @@ class Connection:
 
     async def send(self, commands: Sequence[Command]) -> list[Any]:
         """Their replies, in one round trip. After an outage, any of them may or may not have run."""
+        if not commands:
+            return []
         try:
-            if not self._scripts_loaded:
-                for script in self._scripts:
-                    await self._client.script_load(script.source)
-                self._scripts_loaded = True
-            pipeline = self._client.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)
-            replies: list[Any] = await pipeline.execute(raise_on_error=False)
-            # Raised here, since the client's own message would quote the command and its steps.
-            for reply in replies:
-                if isinstance(reply, Exception):
-                    raise reply
+            if isinstance(self._client, RedisCluster):
+                return await self._send_to_cluster(self._client, commands)
+            async with asyncio.timeout(_TIMEOUT_S):
+                return await self._send_to_one(self._client, commands)
         except (exceptions.AuthenticationError, exceptions.NoPermissionError) as error:
             raise ClickwakeError(
                 f"Redis refused access: {error} Check redis.url and redis.password."
@@ -67,18 +64,51 @@ class Connection:
             if isinstance(error, exceptions.ReadOnlyError) and isinstance(self._client, Redis):
                 # After a failover, the same name leads to the new primary.
                 await self._client.connection_pool.disconnect(inuse_connections=False)
-            raise OutageError("redis", error) from error
-        return replies
+            raise OutageError("redis", str(error) or f"no answer in {_TIMEOUT_S} s") from error
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def _send_to_cluster(self, client: RedisCluster, commands: Sequence[Command]) -> list[Any]:
+        await self._load_scripts()
+        pipeline = client.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        replies: list[Any] = await pipeline.execute(raise_on_error=False)
+        # Raised here, since the client's own message would quote the command and its steps.
+        for reply in replies:
+            if isinstance(reply, Exception):
+                raise reply
+        return replies
+
+    async def _send_to_one(self, client: Redis, commands: Sequence[Command]) -> list[Any]:
+        """Not a pipeline, whose work on each argument and timer for each reply outweigh all of Redis's."""
+        await self._load_scripts()
+        packed = b"".join([pack_command((*name.split(), *rest)) for name, *rest in commands])
+        connection = await client.connection_pool.get_connection()  # type: ignore[no-untyped-call]
+        try:
+            await connection.send_packed_command(packed)
+            return [await client.parse_response(connection, command[0]) for command in commands]
+        except BaseException:
+            # The next caller would take the unread replies for its own.
+            await connection.disconnect(nowait=True)
+            raise
+        finally:
+            await client.connection_pool.release(connection)
+
+    async def _load_scripts(self) -> None:
+        if not self._scripts_loaded:
+            for script in self._scripts:
+                await self._client.script_load(script.source)
+            self._scripts_loaded = True
 
     def _connect(self) -> Redis | RedisCluster:
         redis, url = self._settings, self._url
         options: dict[str, Any] = {
             # The client would repeat a script that may have run; the worker reads again instead.
             "retry": Retry(NoBackoff(), 0),
-            "socket_timeout": _TIMEOUT_S,
+            # A single Redis gets one timer for the whole round instead.
+            "socket_timeout": _TIMEOUT_S if redis.cluster else None,
             "socket_connect_timeout": _TIMEOUT_S,
             "socket_read_size": 1 << 20,
             "password": redis.password and redis.password.get_secret_value(),

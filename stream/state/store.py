@@ -14,6 +14,7 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from hashlib import sha1
 from secrets import token_bytes
 
@@ -85,7 +86,7 @@ class Store:
         self.writing = asyncio.Lock()
         """Keeps a trim from making an update look again, by when the cap may have cut steps that it needs."""
         self._revision_key = f"{redis.prefix}:revision"
-        self._fingerprint = fingerprint
+        self._field = cache(lambda tp: f"{fingerprint}/{tp.topic}/{tp.partition}".encode())
         self._connection = Connection(redis, [_APPEND, _REWRITE])
         self._prefixes = [f"{redis.prefix}:{{{shard}}}:".encode() for shard in range(SHARDS)]
         self._expiry_ms = redis.expiry_days * DAY_MS
@@ -174,9 +175,6 @@ class Store:
             args += self._field(partition), mark, ends.get(partition, 0)
         prefix = self._prefixes[shard]
         return _APPEND([prefix + b"marks", prefix + b"standings", *keys], args)
-
-    def _field(self, partition: TopicPartition) -> str:
-        return f"{self._fingerprint}/{partition.topic}/{partition.partition}"
 
     async def _advance(self, commands: dict[int, Command], marks: Marks, ends: Offsets) -> bool:
         outcomes = await self._connection.send(list(commands.values()))
