@@ -66,6 +66,7 @@ class Relay(Generic[Item, Result]):
         self._duration = Typical(0)
         self._sending: asyncio.Task[None] | None = None
         self._recovering: asyncio.Task[None] | None = None
+        self._closed = False
 
     @property
     def up(self) -> bool:
@@ -102,6 +103,8 @@ class Relay(Generic[Item, Result]):
         return None
 
     async def aclose(self) -> None:
+        """Requests in hand may still ask, but a failure no longer starts a probe."""
+        self._closed = True
         if self._sending:
             await self._sending
         if self._recovering:
@@ -120,7 +123,8 @@ class Relay(Generic[Item, Result]):
                     _settle(own, result)
                 self._duration.note(time.monotonic() - self._sent_s)
             except Exception as error:
-                self.check(self._outage(error))
+                if not self._closed:
+                    self.check(self._outage(error))
                 for own in (*waiting, *self._waiting):
                     _settle(own, None)
                 self._waiting.clear()

@@ -20,7 +20,7 @@ from core.journal import Journal
 from core.predictor import Predictor
 from core.registry import Registry
 from stream.models import Lineup
-from stream.ranking import Ranker
+from stream.ranking import Ranker, ranker
 from stream.ranking.messages import RankRequest
 from stream.triton.client import TritonScorer
 from tests.stream.ranking.driving import PAGE, rank, ready, scores, store, until, whole
@@ -197,5 +197,29 @@ def test_it_answers_without_a_frozen_or_dead_service_and_then_recovers(
                 await without(own, name)
             assert (await own.interests("u", 3)).missed == ["redis"]
             assert own.outages.down() == {"redis", "triton"}
+
+    asyncio.run(scenario())
+
+
+def test_the_last_to_come_are_shed_and_the_pool_outlives_mysql(
+    live, database, shared_mysql, past, ads, monkeypatch
+):
+    monkeypatch.setattr(ranker, "_REQUEST_S", 1)
+    settings = live.settings.replace(database)
+    live.callback(shared_mysql.start)
+
+    async def scenario():
+        await store(settings, "u", past)
+        async with ready(settings, past[-1].ts) as own:
+            full = await whole(own, user="u")
+            first, *_, last = await asyncio.gather(*(rank(own, user="u") for _ in range(12)))
+            assert (first, last) == (full, structs.replace(await rank(own), missed=["redis"]))
+
+            async def noticed():
+                return own.outages.down() == {"mysql"}
+
+            shared_mysql.child.kill()
+            await until(noticed)
+            assert await rank(own, user="u") == full
 
     asyncio.run(scenario())
