@@ -18,9 +18,10 @@ from core.dense import Floats, add_products, padded, pool
 from core.features import Familiar
 from core.history import Impressions
 from core.jit import compiled
+from core.kernel import Encoder
 from core.kernel.vectors import LANES, Array, Index, Total, Vector, loop, vectorized
 from core.pool import Rows
-from core.predictor import Predictor, _decide
+from core.predictor import MakeEncoder, Predictor, _decide
 from core.rates import RATES
 from core.steps import Indices
 from core.vocabulary import AD, UNKNOWN, Keys, Slots, Vocabulary, find
@@ -61,8 +62,8 @@ class Ads(NamedTuple):
 class RankingPredictor(Predictor):
     """`best` gives the probabilities that `clicks` would, for an impression of each ad."""
 
-    def __init__(self, bundle: Bundle) -> None:
-        super().__init__(bundle)
+    def __init__(self, bundle: Bundle, make_encoder: MakeEncoder = Encoder) -> None:
+        super().__init__(bundle, make_encoder)
         size = self._values.shape[1]
         direct = np.concatenate([np.zeros(BAGS * size), self._direct])[:, None]
         weights = np.concatenate([self._side[0], padded(direct)], axis=1)
@@ -98,7 +99,7 @@ class RankingPredictor(Predictor):
         """For a pool's `keys`. If they begin with the `earlier` ads' keys, only the rest are worked out."""
         if earlier is not None and np.array_equal(earlier.keys, keys[: len(earlier.keys)]):
             added = self.ads(keys[len(earlier.keys) :])
-            added = added._replace(groups=added.groups + np.uint32(len(earlier.terms)))
+            added = added._replace(groups=added.groups + np.uint32(len(earlier.terms)))  # type: ignore[arg-type]
             return Ads(*map(np.concatenate, zip(earlier, added, strict=True)))
         tokens, rates, campaigns = self.features.of_ads(keys)
         kinds = keys[:, 0] << 31 | tokens[:, 1] - UNKNOWN
