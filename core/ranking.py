@@ -99,8 +99,8 @@ class RankingPredictor(Predictor):
         """For a pool's `keys`. If they begin with the `earlier` ads' keys, only the rest are worked out."""
         if earlier is not None and np.array_equal(earlier.keys, keys[: len(earlier.keys)]):
             added = self.ads(keys[len(earlier.keys) :])
-            added = added._replace(groups=added.groups + np.uint32(len(earlier.terms)))  # type: ignore[arg-type]
-            return Ads(*map(np.concatenate, zip(earlier, added, strict=True)))
+            added = added._replace(groups=added.groups + np.uint32(len(earlier.terms)))
+            return Ads(*map(np.concatenate, zip(earlier, added, strict=True)))  # type: ignore[arg-type]
         tokens, rates, campaigns = self.features.of_ads(keys)
         kinds = keys[:, 0] << 31 | tokens[:, 1] - UNKNOWN
         _, leaders, groups = np.unique(kinds, return_index=True, return_inverse=True)
