@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from core.bundle import Bundle
+from core.bundle import Arrays, Bundle
 from core.dense import Floats, add_products, padded, pool
 from core.features import Inputs, whole
 from core.history import Histories, Impressions
 from core.jit import compiled
-from core.kernel import Encoder
+from core.kernel import Encoder, EncoderSpec, Sequences
 from core.tokens import Int32s
 
 # Batches are cut to this many rows, so that what one stage writes is still in the cache for the next.
@@ -20,6 +20,8 @@ _CHUNK_SCORES = 1 << 20
 # A probability is never 0 or 1, even as float32 rounded for publishing.
 _MAX_LOG_ODDS = 15.0
 _ENCODER = "encoder."
+
+MakeEncoder = Callable[[EncoderSpec, Arrays], Callable[[Sequences], Floats]]
 
 _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "relu": lambda x: np.maximum(x, np.zeros(x.shape[1:], np.float32), out=x),
@@ -31,7 +33,7 @@ _ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
 class Predictor:
     """Scores depend on the bundle and on each row's own recent steps, and on nothing else."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, make_encoder: MakeEncoder = Encoder) -> None:
         self.bundle = bundle
         self.features = bundle.features()
         self._members = len(bundle.design.windows)
@@ -48,7 +50,7 @@ class Predictor:
         self._encoder = None
         if bundle.design.encoder is not None:
             own = {name.removeprefix(_ENCODER): a for name, a in weights.items() if name.startswith(_ENCODER)}
-            self._encoder = Encoder(bundle.design.encoder, own)
+            self._encoder = make_encoder(bundle.design.encoder, own)
             self._history = padded(weights["history"])
             self._pulled_tastes = weights["taste"] * weights["pull"][:, None, None]
             self._mean_taste = padded(weights["taste"] / self._members).reshape(1, -1, self._steps.shape[1])

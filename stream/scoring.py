@@ -55,10 +55,10 @@ _PREDICTORS: dict[Task, Callable[[Any], Any]] = {
 }
 
 
-def warmed(model: Model[Any]) -> tuple[Any, list[Any]]:
+def warmed(model: Model[Any], **options: Any) -> tuple[Any, list[Any]]:
     """The model's predictor, with its code compiled, and its answer to each call's probe."""
     try:
-        predictor = _PREDICTORS[model.task](model.bundle)
+        predictor = _PREDICTORS[model.task](model.bundle, **options)
         return predictor, [call.run(predictor, call.probe(model.bundle)) for call in CALLS[model.task]]
     except (ClickwakeError, LookupError, ValueError) as error:
         raise CorruptError(f"Model {model.version} cannot be scored with: {error!r}") from None

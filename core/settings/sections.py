@@ -27,6 +27,13 @@ def _matching(pattern: str, example: str) -> Callable[[str], str]:
     return check
 
 
+def _plain_token(token: SecretStr) -> SecretStr:
+    """It goes in a gRPC header, and in a flag that Triton splits at punctuation."""
+    if not re.fullmatch(r"[A-Za-z0-9_-]{24,}", token.get_secret_value()):
+        raise ValueError("must be 24 or more letters, digits, - or _")
+    return token
+
+
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 # Addresses appear in logs, so none may hold a password.
 Broker = Annotated[str, AfterValidator(_matching(r"([\w.-]+|\[[\w:.]+\])(:\d{1,5})?", "host:9092"))]
@@ -101,6 +108,8 @@ class Redis(Section, frozen=True):
 
 class Triton(Section, frozen=True):
     url: Target | None = None
+    token: Annotated[SecretStr, AfterValidator(_plain_token)] | None = None
+    gpu: bool = False
     tls: Tls = Tls()
 
 

@@ -28,6 +28,7 @@ _PREFIX = "clickwake-"
 _MODEL = b"from stream.triton.model import TritonPythonModel\n"
 _TIMEOUT_S = 20
 _LOAD_TIMEOUT_S = 300
+_TOLERANCE, _GPU_TOLERANCE = 1e-5, 2e-3
 _CHANNEL = [
     # Passing any argument drops tritonclient's own size limits, so they are given again.
     ("grpc.max_send_message_length", 2**31 - 1),
@@ -36,6 +37,8 @@ _CHANNEL = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1000),
     ("grpc.lb_policy_name", "round_robin"),
+    # And it looks a name up at most every 30 s, in which all the replicas that it knows may have gone.
+    ("grpc.dns_min_time_between_resolutions_ms", 1000),
 ]
 
 
@@ -47,6 +50,8 @@ class TritonScorer:
     def __init__(self, triton: settings.Triton) -> None:
         tls = triton.tls
         self._url = triton.url
+        self._permit = triton.token and {"triton-grpc-protocol-loader": triton.token.get_secret_value()}
+        self._gpu_tasks = {"click"} if triton.gpu else set()
         self._known: WeakKeyDictionary[Model[Any], list[Any]] = WeakKeyDictionary()
         self._client = InferenceServerClient(
             triton.url,
@@ -62,10 +67,12 @@ class TritonScorer:
         given = [await self.ask(model, call, call.probe(model.bundle)) for call in CALLS[model.task]]
         if model not in self._known:
             _, self._known[model] = await asyncio.to_thread(warmed, model)
-        if not _agree(*msgspec.to_builtins((given, self._known[model]), enc_hook=np.ndarray.tolist)):
+        ours, theirs = msgspec.to_builtins((given, self._known[model]), enc_hook=np.ndarray.tolist)
+        if not _agree(ours, theirs, model.task in self._gpu_tasks):
             raise ClickwakeError(
                 f"Triton at {self._url} gives wrong answers for {title(model.task, model.version)}. "
-                "Its Python needs this version of Clickwake, and the numpy that its backend was built for."
+                "Its Python needs this version of Clickwake, and the numpy that its backend was built for. "
+                "If it uses a GPU, every role needs triton.gpu."
             )
 
     async def ask(self, model: Model[Any], call: Call[Asked, Answer], question: Asked) -> Answer:
@@ -104,7 +111,9 @@ class TritonScorer:
         config = {
             "backend": "python",
             "parameters": {"owner": {"string_value": owner}, "task": {"string_value": model.task}},
-            "instance_group": [{"kind": "KIND_CPU", "count": 1}],
+            "instance_group": [
+                {"kind": "KIND_GPU" if model.task in self._gpu_tasks else "KIND_CPU", "count": 1}
+            ],
             **{
                 side: [
                     {"name": name, "data_type": f"TYPE_{kind}", "dims": dims}
@@ -117,12 +126,12 @@ class TritonScorer:
         files["file:1/model.py"] = _MODEL
         with self._reachable():
             await self._client.load_model(
-                name_of(model), config=json.dumps(config), files=files, client_timeout=_LOAD_TIMEOUT_S
+                name_of(model), self._permit, json.dumps(config), files, client_timeout=_LOAD_TIMEOUT_S
             )
 
     async def unload(self, name: str) -> None:
         with self._reachable():
-            await self._client.unload_model(name, client_timeout=_TIMEOUT_S)
+            await self._client.unload_model(name, self._permit, client_timeout=_TIMEOUT_S)
 
     async def aclose(self) -> None:
         await self._client.close()
@@ -136,13 +145,13 @@ class TritonScorer:
             raise OutageError("triton", f"{self._url}: {error.message()}") from error
 
 
-def _agree(ours: Any, theirs: Any) -> bool:
+def _agree(ours: Any, theirs: Any, gpu: bool) -> bool:
     if isinstance(ours, dict):
-        return _agree(list(ours.items()), list(theirs.items()))
+        return _agree(list(ours.items()), list(theirs.items()), gpu)
     if isinstance(ours, list | tuple):
-        return len(ours) == len(theirs) and all(map(_agree, ours, theirs))
-    return (
-        math.isclose(ours, theirs, rel_tol=1e-5, abs_tol=1e-5)
-        if isinstance(ours, float)
-        else bool(ours == theirs)
-    )
+        return len(ours) == len(theirs) and all(_agree(*pair, gpu) for pair in zip(ours, theirs, strict=True))
+    if isinstance(ours, float):
+        tolerance = _GPU_TOLERANCE if gpu else _TOLERANCE
+        return math.isclose(ours, theirs, rel_tol=tolerance, abs_tol=tolerance)
+    # A GPU's rounding can tip a vote, or swap two campaigns that nearly tie.
+    return bool(ours == theirs) or (gpu and isinstance(ours, int))

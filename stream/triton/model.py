@@ -1,6 +1,7 @@
 """The Python-backend model. This module runs inside Triton."""
 
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,14 @@ class TritonPythonModel:
             args["model_name"], {p.name: p.read_bytes() for p in folder.iterdir()}, task
         )
         self._calls = {call.name.encode(): call for call in CALLS[task]}
+        options = {}
+        if args["model_instance_kind"] == "GPU":
+            # Imported late, as only the image for GPUs has its packages.
+            from core.gpu.encoder import encoder_on
+
+            options["make_encoder"] = partial(encoder_on, f"cuda:{args['model_instance_device_id']}")
         # Compile now, so that the model is not called ready until it is quick.
-        self._predictor, _ = warmed(model)
+        self._predictor, _ = warmed(model, **options)
 
     def execute(self, requests: list[Any]) -> list[Any]:
         return [self._respond(request) for request in requests]

@@ -1,0 +1,1 @@
+"""The Bi-LSTM encoder on an NVIDIA GPU. Its modules need the `gpu` extra."""

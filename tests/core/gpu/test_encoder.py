@@ -1,0 +1,79 @@
+"""Without a GPU, the kernel runs in Triton's interpreter."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+
+from core.errors import ClickwakeError
+from core.kernel import Encoder, EncoderSpec
+from core.predictor import Predictor
+from tests.ragged import N_TOKENS, network, pack, random_rows, weights_of
+from tests.training.logs import impressions_of, small_bundle, small_log
+
+if sys.platform != "linux":
+    pytest.skip("The GPU's compiler is built only for Linux.", allow_module_level=True)
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Triton reads this as it is imported.
+os.environ["TRITON_INTERPRET"] = str(int(DEVICE == "cpu"))
+from core.gpu.encoder import GpuEncoder, encoder_on  # noqa: E402
+
+COMPILE = """
+import triton
+from triton.backends.compiler import GPUTarget
+from core.gpu.lstm import TILE, recur
+
+sizes = {"n_members": 4, "n_towers": 1, "n_inputs": 16, "n_units": 16, "tile": TILE}
+kinds = ["*i32", "*fp16", "*i32", "*i32", "*fp16", "*fp32", "*fp32", "i32"] + ["constexpr"] * len(sizes)
+source = triton.compiler.ASTSource(recur, dict(zip(recur.arg_names, kinds, strict=True)), sizes)
+print(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"])
+"""
+
+
+@pytest.mark.parametrize(
+    ("spec", "lengths"),
+    [
+        (EncoderSpec((6, 2, 4, 4), 16, 16), [9, 0, 1, 6, 3, *[1] * 12, 5, 0]),
+        (EncoderSpec((3, 1), 5, 20, shared=False, merge="sum"), [2, 0, 7]),
+        (EncoderSpec(), [0, 0]),
+        (EncoderSpec(), []),
+    ],
+)
+def test_it_encodes_as_the_cpu_does(spec, lengths):
+    weights, sequences = weights_of(network(spec)), pack(random_rows(lengths))
+    encoded = GpuEncoder(DEVICE, spec, weights)(sequences)
+    assert encoded.flags.c_contiguous
+    np.testing.assert_allclose(encoded, Encoder(spec, weights)(sequences), rtol=0, atol=1e-3, strict=True)
+
+
+def test_a_trained_models_probabilities_are_within_the_tolerance():
+    shown = impressions_of(small_log())
+    shown = shown.take(np.argsort(shown.histories.lengths)[:: -len(shown.at) // 16])
+    assert shown.histories.lengths.max() >= 64
+    on_gpu, _ = Predictor(small_bundle(), partial(encoder_on, DEVICE)).clicks(shown)
+    on_cpu, _ = Predictor(small_bundle()).clicks(shown)
+    assert 0 < np.abs(on_gpu - on_cpu).max() < 2e-3
+
+
+@pytest.mark.parametrize("setting", [{"layers": 2}, {"output_steps": 2}, {"units": 65}, {"embedding": 65}])
+def test_a_design_that_is_not_covered_is_encoded_on_the_cpu(setting, caplog):
+    spec = EncoderSpec(**setting)
+    assert type(encoder_on(DEVICE, spec, weights_of(network(spec)))) is Encoder
+    assert f"on the CPU: {next(iter(setting))}" in caplog.text
+
+
+def test_an_unknown_token_never_reaches_the_device():
+    encoder = GpuEncoder(DEVICE, EncoderSpec(), weights_of(network(EncoderSpec())))
+    with pytest.raises(ClickwakeError, match="cannot be encoded"):
+        encoder(pack([[[N_TOKENS]]]))
+
+
+def test_the_kernel_compiles_to_tensor_cores_for_an_h100(tmp_path):
+    (script := tmp_path / "compile.py").write_text(COMPILE)
+    env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
+    ptx = subprocess.run([sys.executable, script], env=env, stdout=subprocess.PIPE, text=True, check=True)
+    assert ".f32.f16.f16.f32" in ptx.stdout
