@@ -87,6 +87,8 @@ class Recipe(BaseModel):
     """Finish with a pass that includes the validation data."""
     threads: int = Field(default=1, ge=1)
     """Torch's threads. The same seed gives the same bundle only with the same number."""
+    gpu: bool = False
+    """Train on an NVIDIA GPU. The other tasks follow this, unless they have a value of their own."""
 
     @model_validator(mode="before")
     @classmethod

@@ -7,7 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from core.features import Bags
+from core.jit import compiled
 from core.kernel import EncoderSpec, Sequences
+from core.tokens import Int32s
+from training.pooling import fused, pooled
 from training.recurrence import Passes, fused_outputs
 
 Indices = NDArray[np.int64]
@@ -61,14 +65,9 @@ class _Tower(nn.Module):
     def _embed(self, sequences: Sequences) -> _Steps:
         """Embed each distinct step once: a batch has far fewer of them than steps."""
         tokens, steps, _ = sequences
-        # Sums of random 64-bit keys tell bags of tokens apart, whatever their order.
-        sums = np.append(np.uint64(0), np.cumsum(self._keys[tokens]))
-        _, firsts, rows = np.unique(np.diff(sums[steps]), return_index=True, return_inverse=True)
-        sizes = np.diff(steps)[firsts]
-        offsets, places = _spread(sizes)
-        bags = tokens[np.repeat(steps[firsts], sizes) + places].astype(np.int64)
-        table = self.embedding.weight
-        return _Steps(self.embedding(_beside(table, bags), _beside(table, offsets)), rows)
+        distinct, offsets, rows = _distinct_steps(tokens, steps, self._keys)
+        bags = Bags(distinct, np.ones(len(distinct), np.float32), offsets)
+        return _Steps(pooled(self.embedding.weight, bags), rows)
 
     def _encode(self, inputs: _Steps, starts: Indices, lengths: Indices) -> Tensor:
         """Encode each window `inputs[start:start + length]`."""
@@ -84,6 +83,35 @@ class _Tower(nn.Module):
             for lstm, origins, stride in ((forward, starts, 1), (backward, starts + lengths - 1, -1))
         )
         return torch.cat([ahead, behind], dim=1) if self.spec.merge == "concat" else ahead + behind
+
+
+@compiled
+def _distinct_steps(
+    tokens: Int32s, steps: Int32s, keys: NDArray[np.uint64]
+) -> tuple[Int32s, Int32s, Indices]:
+    """The tokens of each distinct step, the offsets that bound them, and which of them each step is.
+
+    Sums of the tokens' random keys tell steps apart, whatever their order.
+    """
+    distinct, offsets = np.empty_like(tokens), np.zeros_like(steps)
+    rows, sums = np.empty(len(steps) - 1, np.int64), np.empty(len(steps), np.uint64)
+    slots, found = np.full(1 << int(np.log2(len(steps)) + 2), -1, np.int32), 0
+    for step in range(len(rows)):
+        total = np.uint64(0)
+        for i in range(steps[step], steps[step + 1]):
+            total += keys[tokens[i]]
+        slot = np.int64(total) & len(slots) - 1
+        while slots[slot] >= 0 and sums[slots[slot]] != total:
+            slot = slot + 1 & len(slots) - 1
+        if slots[slot] < 0:
+            slots[slot], sums[found], end = found, total, offsets[found]
+            for i in range(steps[step], steps[step + 1]):
+                distinct[end] = tokens[i]
+                end += 1
+            found += 1
+            offsets[found] = end
+        rows[step] = slots[slot]
+    return distinct[: offsets[found]], offsets[: found + 1], rows
 
 
 def _every_output(
@@ -109,8 +137,8 @@ def _outputs(lstm: nn.Module, inputs: _Steps, origins: Indices, depths: Indices,
     lengths = np.zeros_like(origins)
     np.maximum.at(lengths, owners, depths.ravel() + 1)
     passes = Passes(inputs.rows, origins, lengths, stride, owners, depths.ravel())
-    fused = inputs.values.is_cpu and inputs.values.dtype == torch.float32
-    return (fused_outputs if fused else _padded_outputs)(lstm, inputs.values, passes).view(*shape, -1)
+    run = fused_outputs if fused(inputs.values) else _padded_outputs
+    return run(lstm, inputs.values, passes).view(*shape, -1)
 
 
 def _padded_outputs(lstm: nn.Module, values: Tensor, passes: Passes) -> Tensor:
@@ -136,4 +164,4 @@ def _spread(sizes: NDArray[np.signedinteger]) -> tuple[Indices, Indices]:
 
 
 def _beside(tensor: Tensor, array: NDArray[np.generic]) -> Tensor:
-    return torch.tensor(array, device=tensor.device)
+    return torch.as_tensor(array, device=tensor.device)

@@ -58,17 +58,27 @@ class Learner(Generic[Net]):
 
     def averaged(self) -> Arrays:
         weights = self.network.state_dict() | self._average
-        return {name: weight.numpy().copy() for name, weight in weights.items()}
+        return {name: weight.numpy(force=True).copy() for name, weight in weights.items()}
 
     def settled(self) -> Net:
         """A copy of the network as it would be served."""
-        network = copy.deepcopy(self.network).eval()
+        network = _compacted(copy.deepcopy(self.network)).eval()
         network.load_state_dict(self._average, strict=False)
         return network
 
     def fork(self) -> Self:
         """A copy that can go on from here, whatever this one learns next."""
-        return copy.deepcopy(self)
+        learner = copy.deepcopy(self)
+        _compacted(learner.network)
+        return learner
+
+
+def _compacted(network: Net) -> Net:
+    """Copying scatters an LSTM's weights, which cuDNN wants in one block."""
+    for module in network.modules():
+        if isinstance(module, nn.LSTM):
+            module.flatten_parameters()
+    return network
 
 
 def _optimizer(network: nn.Module, name: str, learning_rate: float) -> torch.optim.Optimizer:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -77,13 +77,27 @@ def earlier_and_later(count: int, validation_share: float) -> tuple[Indices, Ind
 
 
 @contextmanager
-def seeded(seed: int, threads: int) -> Iterator[None]:
-    """Seed torch and set its threads, leaving the caller's as they were."""
-    before = torch.get_num_threads()
+def seeded(seed: int, threads: int, gpu: bool | None = False) -> Iterator[None]:
+    """Seed torch and set its threads and its device, leaving the caller's as they were.
+
+    Within this, arrays become tensors by `torch.as_tensor`, which puts them on the device, and come back
+    by `numpy(force=True)`.
+    """
+    # Naming a device slows every call of torch, so the CPU is not named.
+    before, device = torch.get_num_threads(), _gpu() if gpu else nullcontext()
     torch.set_num_threads(threads)
     try:
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), device:
             torch.manual_seed(seed)
             yield
     finally:
         torch.set_num_threads(before)
+
+
+def _gpu() -> torch.device:
+    if not torch.cuda.is_available():
+        raise ClickwakeError(
+            f"The settings ask for a GPU, but torch {torch.__version__} finds none. Install a CUDA build of "
+            "torch and NVIDIA's driver, or set training.gpu to false."
+        )
+    return torch.device("cuda")

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from core.bundle import Design
 from core.counts import BAGS
-from core.features import NUMBERS, Bags, Features, Inputs, whole
+from core.features import NUMBERS, Features, Inputs, whole
 from core.labels import ENGAGEMENTS
 from core.recipe import Recipe
 from training.encoder import Encoder
+from training.pooling import pooled
 
 # Both are whole vectors on any processor, as `core.dense` needs.
 _VALUE_SIZE = 16
@@ -66,23 +66,23 @@ class Network(nn.Module):
 
     def forward(self, inputs: Inputs) -> Outputs:
         log_odds, taste, engagement = self.heads(self.vectors(inputs))
-        return Outputs(log_odds, taste + _pool(self.steps, whole(inputs.sequences)), engagement)
+        return Outputs(log_odds, taste + pooled(self.steps, whole(inputs.sequences)), engagement)
 
     def vectors(self, inputs: Inputs) -> Tensor:
         """All that the heads read, as one row for each impression: no id is left in it."""
-        numbers = torch.from_numpy(inputs.numbers)
-        parts = [_pool(self.values, inputs.bags).view(len(numbers), -1), numbers]
+        numbers = torch.as_tensor(inputs.numbers)
+        parts = [pooled(self.values, inputs.bags).view(len(numbers), -1), numbers]
         if self.encoder is not None:
-            shown = self.campaigns.index_select(0, torch.from_numpy(inputs.campaigns % len(self.campaigns)))
+            shown = self.campaigns.index_select(0, torch.as_tensor(inputs.campaigns % len(self.campaigns)))
             parts += [shown, self.encoder(inputs.sequences).flatten(1)]
         return torch.cat(parts, dim=1)
 
     def heads(self, vectors: Tensor) -> Outputs:
         """The taste is only the encoder's part of it."""
-        pooled, numbers, shown, encoded = vectors.tensor_split(
+        values, numbers, shown, encoded = vectors.tensor_split(
             np.cumsum([_POOLED, NUMBERS, _TASTE_SIZE]).tolist(), dim=1
         )
-        side = torch.cat([self.dropout(pooled), numbers], dim=1)
+        side = torch.cat([self.dropout(values), numbers], dim=1)
         hidden = torch.einsum("rs,smh->rmh", side, self.side) + self.hidden_bias
         log_odds, taste = self.bias + (numbers @ self.direct)[:, None], vectors.new_zeros(())
         if self.encoder is not None:
@@ -108,11 +108,3 @@ class Network(nn.Module):
 
 def _random(deviation: float, *shape: int) -> nn.Parameter:
     return nn.Parameter(torch.randn(shape) * deviation)
-
-
-def _pool(table: Tensor, bags: Bags) -> Tensor:
-    tokens, offsets = (torch.from_numpy(indices.astype(np.int64)) for indices in (bags.tokens, bags.offsets))
-    weights = torch.from_numpy(bags.weights)
-    return functional.embedding_bag(
-        tokens, table, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
-    )

@@ -49,7 +49,9 @@ class Rebalancer:
 
         wanted = max(round(max_ratio * len(unclicked)) - len(clicks), 0)
         oversample = sasmote if self._recipe.imbalance == "sasmote" else smote
-        made = torch.from_numpy(oversample(clicks.numpy(), unclicked.numpy(), wanted, random))
+        made = torch.as_tensor(
+            oversample(clicks.numpy(force=True), unclicked.numpy(force=True), wanted, random)
+        )
         report(f"Made {len(made):,} synthetic clicks of the {wanted:,} wanted")
         self._rows = torch.cat([unclicked, clicks, made])
 
@@ -60,7 +62,7 @@ class Rebalancer:
         def cost(ratio: float) -> float:
             network = self.taught(ratio).settled().requires_grad_(False)
             log_odds = network.heads(vectors).log_odds
-            return -best_f1(log_odds.mean(dim=1).numpy(), clicked)
+            return -best_f1(log_odds.mean(dim=1).numpy(force=True), clicked)
 
         lowest, highest = self._clicks / self._unclicked, len(self._rows) / self._unclicked - 1
         if len(self._rows) == self._clicks + self._unclicked:

@@ -72,6 +72,13 @@ def by_history(heading: str, lengths: Indices) -> Breakdown:
     return Breakdown("By history length", heading, groups)
 
 
+def with_device(recipe: AnyRecipe, settings: Settings) -> AnyRecipe:
+    """A recipe that names no device has the click model's."""
+    return recipe.model_copy(
+        update={"gpu": settings.training.gpu} | recipe.model_dump(include={"gpu"}, exclude_none=True)
+    )
+
+
 Data = TypeVar("Data", bound=Dated)
 Kind = TypeVar("Kind", bound=Envelope)
 

@@ -53,7 +53,7 @@ def fit(
     if not examples.impressions.histories.lengths.any():
         # An encoder that has never seen a history would add noise to any that it met when serving.
         recipe = recipe.model_copy(update={"encoder": False})
-    with seeded(seed, recipe.threads):
+    with seeded(seed, recipe.threads, recipe.gpu):
         return _Run(examples, recipe, seed, on_progress or (lambda _: None)).finish(on_check)
 
 
@@ -137,9 +137,9 @@ class _Run:
             network.bias.fill_(math.log(len(clicks) / (len(self.earlier) - len(clicks))) + self.inflation)
             engaged = self.examples.engaged[self.earlier].sum(axis=0) + 0.5
             network.engagement_bias.copy_(
-                torch.from_numpy(np.log(engaged / len(self.earlier) / self.kept_share))
+                torch.as_tensor(np.log(engaged / len(self.earlier) / self.kept_share))
             )
-            network.popularity.copy_(torch.from_numpy(np.log(by_campaign / by_campaign.sum())))
+            network.popularity.copy_(torch.as_tensor(np.log(by_campaign / by_campaign.sum())))
         return learner_of(network, self.recipe)
 
     def _learn(self, learner: Learner[Network], rows: Indices) -> None:

@@ -38,3 +38,5 @@ class ContentRecipe(Section, frozen=True, allow_inf_nan=False):
     validation_share: float = Field(default=0.15, gt=0, le=0.5)
     """Of the impressions that show keywords."""
     threads: int = Field(default=1, ge=1)
+    gpu: bool | None = None
+    """By default, as `training.gpu`."""

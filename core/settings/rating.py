@@ -71,6 +71,8 @@ class RatingRecipe(Section, frozen=True, allow_inf_nan=False):
     ablation: bool = True
     """Also train the LSTM without split convolutions, so that reports can show what they add."""
     threads: int = Field(default=1, ge=1)
+    gpu: bool | None = None
+    """By default, as `training.gpu`."""
 
     @model_validator(mode="before")
     @classmethod

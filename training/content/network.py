@@ -48,13 +48,13 @@ class ContentNetwork(nn.Module):
 
     def attended(self, asking: Tensor, ads: Lists) -> tuple[Tensor, Tensor]:
         """Each ad's vector, and the attention on each of its words. No ad may be empty."""
-        owners = torch.from_numpy(ads.owners)
-        distinct, which = map(torch.from_numpy, np.unique(ads.values, return_inverse=True))
+        owners = torch.as_tensor(ads.owners)
+        distinct, which = map(torch.as_tensor, np.unique(ads.values, return_inverse=True))
         words = self.embedding.index_select(0, distinct)
         mixed = self.attend_asked(asking).index_select(0, owners) + self.attend_word(words).index_select(
             0, which
         )
-        lengths = torch.from_numpy(np.diff(ads.offsets))
+        lengths = torch.as_tensor(np.diff(ads.offsets))
         present = torch.arange(int(lengths.max())) < lengths[:, None]
         scores = torch.full(present.shape, -torch.inf).masked_scatter(present, mixed.tanh() @ self.attention)
         weights = scores.softmax(dim=1)[present]
@@ -62,12 +62,12 @@ class ContentNetwork(nn.Module):
 
     def _mean(self, means: Means) -> Tensor:
         return _pool(
-            self.embedding, torch.from_numpy(means.words.values), means.words, torch.from_numpy(means.weights)
+            self.embedding, torch.as_tensor(means.words.values), means.words, torch.as_tensor(means.weights)
         )
 
 
 def _pool(table: Tensor, rows: Tensor, lists: Lists, weights: Tensor) -> Tensor:
-    offsets = torch.from_numpy(lists.offsets)
+    offsets = torch.as_tensor(lists.offsets)
     return functional.embedding_bag(
         rows, table, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
     )

@@ -12,7 +12,7 @@ from training.click_task import ProbabilityTask
 from training.content import evaluate, train
 from training.content.examples import WordedExamples, worded
 from training.loop import OnCheck, Progress
-from training.task import Predictions
+from training.task import Predictions, with_device
 from training.tuning.recipes import Ranges, Search
 
 _RANGES: Ranges = {
@@ -37,7 +37,7 @@ class ContentTask(ProbabilityTask[WordedExamples, ContentRecipe, ContentBundle])
     search = ContentSearch()
 
     def recipe(self, settings: Settings) -> ContentRecipe:
-        return settings.content
+        return with_device(settings.content, settings)
 
     def examples(
         self, events: Iterable[Event], ads: Iterable[Ad], settings: Settings, until_ms: int | None = None

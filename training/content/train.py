@@ -38,7 +38,7 @@ def fit(
     on_check: OnCheck | None = None,
 ) -> ContentBundle:
     """The same examples, recipe and seed give the same bundle."""
-    with seeded(seed, recipe.threads):
+    with seeded(seed, recipe.threads, recipe.gpu):
         return _Run(examples, recipe, seed, on_progress or (lambda _: None)).finish(on_check)
 
 
@@ -133,7 +133,7 @@ class _Run:
             # Sampling raises the odds by a known factor. Adding it here leaves the network's own true.
             log_odds = learner.network(batch, main=main) - math.log(self.kept_share)
             learner.descend(
-                functional.binary_cross_entropy_with_logits(log_odds, torch.from_numpy(batch.clicked).float())
+                functional.binary_cross_entropy_with_logits(log_odds, torch.as_tensor(batch.clicked).float())
             )
 
     @torch.no_grad()
@@ -141,7 +141,7 @@ class _Run:
         parts = [
             network(self.data.batch(part, main=main), main=main) for part in batches(rows, _CHECKED_BATCH)
         ]
-        return torch.cat(parts).double().numpy()
+        return torch.cat(parts).double().numpy(force=True)
 
     def _bundle(self, network: ContentNetwork, epochs: float) -> ContentBundle:
         examples, terms, clicked = self.examples, self.data.terms, self.clicked[self.later]
@@ -152,7 +152,7 @@ class _Run:
         )
         level, rate = level_rows(self.clicked, self.later[0])
         intercept = intercept_for(slope * self._log_odds(network, level, main=True), rate)
-        arrays = {name: weight.numpy() for name, weight in network.state_dict().items()} | {
+        arrays = {name: weight.numpy(force=True) for name, weight in network.state_dict().items()} | {
             "sources": terms.sources.keys,
             "meanings.values": terms.meanings.values,
             "meanings.offsets": terms.meanings.offsets,

@@ -33,7 +33,7 @@ class Dataset:
     ) -> None:
         self.examples, self.recipe, self._seed = examples, recipe, seed
         self._keys, self.scale = most_rated(examples.items, recipe.max_items), scale_of(examples.stars)
-        self._shares = torch.from_numpy(self.scale.shares(examples.stars))
+        self._shares = torch.as_tensor(self.scale.shares(examples.stars))
         self.items = fit_items(examples.take(earlier), self._keys, self.scale, recipe, seed)
         design = convert(recipe.model_dump() | {"scale": self.scale, "gains": FIRST_GAINS}, RatingDesign)
         self.design = with_best_gains(design, self.items, examples.take(later))

@@ -73,7 +73,7 @@ class Network(nn.Module):
 
     def vectors(self, inputs: Inputs) -> Tensor:
         """What the last layer reads. The first stage's prediction is the last column."""
-        rated, candidates, numbers, first = map(torch.from_numpy, inputs)
+        rated, candidates, numbers, first = map(torch.as_tensor, inputs)
         embedded = self.embedding(rated), self.embedding(candidates[:, None])
         x, _ = self.lstm(torch.cat([*(e.expand(*numbers.shape[:2], -1) for e in embedded), numbers], dim=2))
         mixed = self.skip(x)
@@ -104,7 +104,7 @@ class Network(nn.Module):
         tensors = {"output": torch.cat([self.output, self.trust]), "bias": self.bias}
         for name, (weights, biases) in layers.items():
             tensors |= {f"{name}.weight": weights, f"{name}.bias": biases}
-        return {name: tensor.detach().numpy().copy() for name, tensor in tensors.items()}
+        return {name: tensor.numpy(force=True).copy() for name, tensor in tensors.items()}
 
 
 def learner_of(network: Network, recipe: RatingRecipe) -> Learner[Network]:

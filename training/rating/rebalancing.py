@@ -56,7 +56,7 @@ def rebalanced(
         return learner.settled().requires_grad_(False)
 
     def cost(ratio: float) -> float:
-        predicted = data.scale.at(torch.sigmoid(taught(ratio).head(checked)).numpy())
+        predicted = data.scale.at(torch.sigmoid(taught(ratio).head(checked)).numpy(force=True))
         return -float(f1_score(checked_labels, classes(predicted, data.scale), average="macro"))
 
     if not len(made):
@@ -75,9 +75,9 @@ def _oversampled(
     for label, count in enumerate(counts.tolist()):
         if count and (wanted := int(_MAX_RATIO * counts.max()) - count) > 0:
             own = labels == label
-            points = oversample(real[own].numpy(), real[~own].numpy(), wanted, random)
+            points = oversample(real[own].numpy(force=True), real[~own].numpy(force=True), wanted, random)
             report(f"Made {len(points):,} synthetic ratings of class {label + 1}, of the {wanted:,} wanted")
-            made.append(torch.from_numpy(points))
+            made.append(torch.as_tensor(points))
             like.append(random.choice(np.flatnonzero(own), len(points)))
             ratios.append((count + np.arange(len(points))) / counts.max())
     return torch.cat(made), np.concatenate(like), np.concatenate(ratios)
@@ -85,7 +85,7 @@ def _oversampled(
 
 def _recalibrated(network: Network, vectors: Tensor, shares: Reals) -> Network:
     """Undo the pull of the synthetic ratings, with the slope and shift that best fit real ones."""
-    raw = network.head(vectors).numpy().astype(np.float64)
+    raw = network.head(vectors).numpy(force=True).astype(np.float64)
     slope, shift = least_squares(lambda line: expit(line[0] * raw + line[1]) - shares, (1, 0)).x
     for weight in (network.output, network.trust, network.bias):
         weight.mul_(slope)

@@ -21,7 +21,7 @@ from training.rating.evaluate import RatingReport, evaluate
 from training.rating.examples import RatingExamples, label
 from training.rating.metrics import RATING_FIGURES, rating_metrics
 from training.rating.search import RatingSearch
-from training.task import BaseTask, Breakdown, Chart, Predictions, by_history
+from training.task import BaseTask, Breakdown, Chart, Predictions, by_history, with_device
 from training.trainer.evidence import ERRORS, Check, ratio
 
 
@@ -32,7 +32,7 @@ class RatingTask(BaseTask[RatingExamples, RatingRecipe, RatingBundle]):
     search = RatingSearch()
 
     def recipe(self, settings: Settings) -> RatingRecipe:
-        return settings.rating
+        return with_device(settings.rating, settings)
 
     def examples(
         self, events: Iterable[Event], ads: Iterable[Ad], settings: Settings, until_ms: int | None = None

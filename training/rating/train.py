@@ -45,7 +45,7 @@ def fit(
             f"Only {len(examples)} ratings may be learned from, and training needs {MIN_RATINGS}. "
             "Give a longer log."
         )
-    with seeded(seed, recipe.threads), threadpool_limits(recipe.threads, "blas"):
+    with seeded(seed, recipe.threads, recipe.gpu), threadpool_limits(recipe.threads, "blas"):
         return _Run(examples, recipe, seed, on_progress or (lambda _: None)).finish(on_check)
 
 
