@@ -66,8 +66,9 @@ def train(
     _check_writable(registry.location)
     registry.current()
 
+    from core.notes import REPORT
     from training.tasks import TASKS
-    from training.trainer.report import REPORT, report
+    from training.trainer.report import report
     from training.tuning import tune
 
     note(f"Reading {counted(len(files), 'file')}")

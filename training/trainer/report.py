@@ -15,8 +15,6 @@ from training.tasks import TASKS
 from training.trainer import charts
 from training.trainer.evidence import Check
 
-REPORT = "report.html"
-
 
 class _Row(NamedTuple):
     name: str

@@ -9,6 +9,7 @@ import msgspec
 
 from core.archive import Archive
 from core.folder import CorruptError, Document
+from core.notes import REPORT
 from core.registry import Model, Pointer, Registry
 from core.settings import Settings
 from core.tasks import EXAMPLES, Task
@@ -19,7 +20,7 @@ from training.trainer import gate
 from training.trainer.evidence import Check
 from training.trainer.lock import locked
 from training.trainer.matured import matured
-from training.trainer.report import REPORT, report
+from training.trainer.report import report
 from training.tuning import tune
 
 log = logging.getLogger(__name__)

@@ -1,8 +1,9 @@
 """Hyperparameter search: three optimizers as Optuna samplers, and the search for a recipe."""
 
+from core.notes import Trial
 from training.tuning.hmwso import Hmwso
 from training.tuning.qso import Qso, minimise
-from training.tuning.search import Trial, TuningResult, tune
+from training.tuning.search import TuningResult, tune
 from training.tuning.space import Space
 from training.tuning.upo import Upo
 

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import count
-from typing import Any, Generic, Literal
+from typing import Any, Generic
 
 import optuna
 from msgspec import Struct
@@ -13,8 +14,13 @@ from optuna.pruners import BasePruner, MedianPruner, NopPruner
 from optuna.study import Study
 from optuna.trial import FrozenTrial, TrialState
 
+from core import notes
 from core.errors import ClickwakeError
+from core.notes import Trial
+from core.registry import Registry
 from core.settings.tuning import Tuning
+from core.tasks import Task
+from core.times import now_ms
 from training.tuning.history import UNJUDGED, interrupted
 from training.tuning.hmwso import Hmwso
 from training.tuning.optimizer import Optimizer
@@ -27,19 +33,12 @@ from training.tuning.upo import Upo
 MAX_TRIALS = 500
 """Choosing a trial takes time in the cube of their number."""
 _OPTIMIZERS: dict[str, type[Optimizer]] = {"upo": Upo, "hmwso": Hmwso, "qso": Qso}
-State = Literal["complete", "pruned", "failed"]
-_STATES: dict[TrialState, State] = {
+_TASKS: dict[str, Task] = {"training": "click", "content": "content", "rating": "rating"}
+_STATES: dict[TrialState, notes.TrialState] = {
     TrialState.COMPLETE: "complete",
     TrialState.PRUNED: "pruned",
     TrialState.FAIL: "failed",
 }
-
-
-class Trial(Struct, frozen=True):
-    parameters: dict[str, int | float | str]
-    value: float | None
-    """The validation loss of a complete trial."""
-    state: State
 
 
 class TuningResult(Struct, Generic[AnyRecipe], frozen=True):
@@ -64,7 +63,8 @@ def tune(
 ) -> TuningResult[AnyRecipe]:
     """Run the study of these examples until it has `trials` results. It opens with `start_from` and `base`.
 
-    Only the searched parameters are read from `start_from`. A local `registry` keeps the study.
+    Only the searched parameters are read from `start_from`. The `registry` is told of each trial, and a
+    local one keeps the study.
     """
     if not 1 <= trials <= MAX_TRIALS:
         raise ClickwakeError(f"Cannot tune with {trials:,} trials. Give from 1 to {MAX_TRIALS}.")
@@ -73,6 +73,20 @@ def tune(
     space = search.space_around(base, starts, settings.max_cost_ratio)
     optimizer = settings.optimizer or search.optimizer
     terms = (base, starts, seed, optimizer, settings.max_cost_ratio, settings.prune)
+
+    def show(results: list[Trial]) -> None:
+        shown = notes.Study(
+            updated_ms=now_ms(),
+            optimizer=optimizer,
+            loss_name=search.loss_name,
+            wanted=trials,
+            trials=results,
+        )
+        # Only the console reads it, which is no reason to end a long search.
+        with suppress(ClickwakeError):
+            if registry:
+                Registry(registry, _TASKS[search.section]).folder.write(notes.STUDY, shown)
+
     with open_storage(settings, registry) as storage:
         study = optuna.create_study(
             storage=storage,
@@ -85,12 +99,14 @@ def tune(
             report(f"Resuming a study that has {done} of {trials} trials")
         objective = partial(judge, examples, base, space, seed, search=search)
         while len(results := _results(study)) < trials:
+            show(results)
             try:
                 study.optimize(objective, 1, callbacks=[partial(_announce, report, trials, search.loss_name)])
             except (UpdateFinishedTrialError, ValueError) as error:
                 # A process that was paused for long may find that another has failed its trial.
                 if isinstance(error, ValueError) and "Cannot tell a FAIL trial" not in str(error):
                     raise
+    show(results)
     if (best := _best(results)) is None or best.value is None:
         raise ClickwakeError(f"Training diverged in every trial. Lower {search.section}.learning_rate.")
     return TuningResult(search.recipe_with(base, best.parameters), best.value, results)

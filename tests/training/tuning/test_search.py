@@ -98,7 +98,7 @@ def test_a_study_is_resumed_only_for_the_same_data_and_search(examples, trained,
     tune(read_again, BASE, Tuning(), 1, registry=registry)
     tune(examples, Recipe(epochs=2, hidden=7), Tuning(), 1, registry=registry)
     assert len(trained) == 5
-    assert [path.name for path in tmp_path.glob("*/*")] == ["tuning.sqlite"]
+    assert {path.name for path in tmp_path.glob("*/*")} == {"tuning.sqlite", "study.json"}
 
 
 def test_a_killed_study_goes_on_without_waiting_and_fails_the_lost_trial(examples, trained, tmp_path):
