@@ -57,6 +57,7 @@ def search(settings: Settings) -> None:
         rules.tune_trials,
         search=own,
         start_from=own.recipe_with(settings.training, state.tuned) if state.tuned else None,
+        registry=settings.registry,
         on_progress=log.info,
     )
     tuned, losses = own.parameters_in(found.recipe), tuple(trial.value for trial in found.trials)
