@@ -57,7 +57,7 @@ api:
 triton:
   replicas: 3
   resources: {requests: {cpu: 1, memory: 512Mi}, limits: {memory: 3Gi}}
-  # Takes one NVIDIA GPU for each pod, and the image with torch.
+  # Scores on one NVIDIA GPU for each pod, with the image `triton-gpu`. Raise the memory for torch.
   gpu: false
   # Needs KEDA, and a Prometheus that scrapes Triton. `queueMs` is a request's mean wait.
   autoscaling: {enabled: false, maxReplicas: 12, queueMs: 10, prometheus: ""}

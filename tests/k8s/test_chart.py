@@ -175,6 +175,12 @@ def test_each_secret_reaches_only_the_containers_that_need_it():
     assert [variable["name"] for variable in release.containers["triton"]["env"]] == ["TOKEN"]
 
 
+def test_a_gpu_is_asked_for_and_known_to_all_who_check_tritons_answers():
+    release = Release(values=EVERYTHING)
+    assert holders(release, "nvidia.com/gpu") == holders(release, "clickwake-triton-gpu") == {"triton"}
+    assert holders(release, "TRITON__GPU") >= {"loader", "worker", "api"}
+
+
 def test_no_chain_is_needed_without_anchoring_and_the_ledger_does_not_wait_for_a_contract():
     assert holders(Release(values=EVERYTHING | {"ledger": {"anchoring": False}}), "CHAIN__") == set()
     assert holders(Release(), "CHAIN__") == {"setup"}

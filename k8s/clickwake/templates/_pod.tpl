@@ -53,6 +53,7 @@ securityContext:
 {{- $roles := $.Files.Get "roles.yaml" | fromYaml }}
 {{- $plain := dict "CLICKWAKE_CONFIG" "/etc/clickwake/config/clickwake.toml" }}
 {{- $from := dict "OMP_NUM_THREADS" (dict "resourceFieldRef" (dict "resource" "requests.cpu")) }}
+{{- if $.Values.triton.gpu }}{{ $_ := set $plain "CLICKWAKE_TRITON__GPU" true }}{{ end }}
 {{- with $role.monitor }}{{ $_ := set $plain "CLICKWAKE_MONITOR__PORT" . }}{{ end }}
 {{- range $role.uses }}
 {{- range $key, $need := index $roles.secrets . }}
