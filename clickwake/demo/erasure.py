@@ -16,8 +16,7 @@ _PATIENCE_S = 120
 def erase_and_prove(
     settings: Settings, user: str, report: Callable[[str], None], pause: Callable[[], None]
 ) -> None:
-    # The demo runs no archiver, so any archive that the settings name is the user's own.
-    Requests(settings, user, _PATIENCE_S, report).erase(await_archive=False)
+    Requests(settings, user, _PATIENCE_S, report).erase()
     deadline = time.monotonic() + _PATIENCE_S
     with Reader(settings) as ledger:
         logged = ledger.log.size()

@@ -11,24 +11,31 @@ from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import get_args
 
+import msgspec
 from rich.console import Console
 
+from clickwake.api.tokens import Right
 from clickwake.cli.terminal import printable
+from clickwake.console import link
 from clickwake.demo.display import Display, step
 from clickwake.demo.erasure import erase_and_prove
 from clickwake.demo.player import Player
 from clickwake.demo.scoreboard import Scoreboard
 from clickwake.demo.script import Script
-from clickwake.demo.swap import Swap
+from clickwake.demo.swap import SECOND, Swap
 from clickwake.demo.tidy import tidy
 from clickwake.local import Child, Triton
+from clickwake.local.service import HOST, free_port
 from clickwake.local.stack import Stack, isolated
 from clickwake.local.terminal import Stop, plain_console
 from clickwake.topics import Reader, Sender
+from core.catalogue import Catalogue
 from core.errors import ClickwakeError
 from core.registry import Registry
 from core.settings import variables
+from stream.outlet import Records
 
 _POLL_S = 0.1
 _STEP_TIMEOUT_S = 300
@@ -37,6 +44,14 @@ _FIRST_MODEL_S = 5
 _LAST_EVENTS, _SLOW_RATE = 1000, 20
 # On the simulated traffic, more epochs would put off the second model for very little.
 _BRIEF_TRAINING = {"training.epochs": "3"}
+_BRIEF_EXTRAS = {
+    "content.epochs": "4",
+    "content.hidden": "64",
+    "rating.epochs": "3",
+    "rating.ablation": "false",
+}
+# A day of the simulated traffic passes in ten seconds.
+_WATCH = {"trainer.watch_minutes": "0.2", "trainer.watch_hours": "48"}
 
 
 def run(path: Path | None, seconds: int | None, rate: int) -> None:
@@ -45,7 +60,7 @@ def run(path: Path | None, seconds: int | None, rate: int) -> None:
     name = f"clickwake.demo.{secrets.token_hex(4)}"
     with Stop() as stop, ExitStack() as running:
         folder = Path(running.enter_context(TemporaryDirectory(prefix="clickwake-demo-")))
-        stack = Stack(folder, isolated(name) | {"registry": str(folder / "registry")}, ledger="own")
+        stack = Stack(folder, isolated(name) | _own(folder) | _WATCH, ledger="own", archiver=True, api=True)
         demo = _Demo(stack, console, stop, running)
         try:
             script = demo.prepare(path)
@@ -55,9 +70,17 @@ def run(path: Path | None, seconds: int | None, rate: int) -> None:
         except KeyboardInterrupt:
             console.print("Stopped before the stream began: no impression was sent.")
             raise
+        demo.invite(script.first_live_user)
         board = demo.stream(script, "simulated traffic" if path is None else path.name, seconds, rate)
         if board.interest_samples and not stop.asked:
             demo.erase(board.interest_samples[-1].user)
+
+
+def _own(folder: Path) -> dict[str, str]:
+    """Whatever the settings say, the demo keeps off the user's models, archive, port and tokens."""
+    tokens = dict.fromkeys((f"api.{right}_tokens" for right in get_args(Right)), secrets.token_hex(16))
+    places = {"registry": str(folder / "registry"), "archive.location": str(folder / "archive")}
+    return tokens | places | {"api.host": HOST, "api.port": str(free_port())}
 
 
 class _Demo:
@@ -71,10 +94,11 @@ class _Demo:
     def prepare(self, path: Path | None) -> Script:
         """Training is the longest job, so it starts first and everything else happens meanwhile."""
         stack, console = self.stack, self.console
-        lessons, rehearsal = stack.folder / "earlier.jsonl", str(stack.folder / "rehearsal")
-        argv = [sys.executable, "-P", "-m", "clickwake.demo.trainer", str(lessons), rehearsal]
+        lessons, ads = stack.folder / "earlier.jsonl", stack.folder / "ads.jsonl"
+        rehearsal = str(stack.folder / "rehearsal")
+        argv = [sys.executable, "-P", "-m", "clickwake.demo.trainer", str(lessons), str(ads), rehearsal]
         brief = path is None and "epochs" not in self.settings.training.model_fields_set
-        env = variables(stack.overrides | (_BRIEF_TRAINING if brief else {}))
+        env = variables(stack.overrides | _BRIEF_EXTRAS | (_BRIEF_TRAINING if brief else {}))
         env["TORCHINDUCTOR_CACHE_DIR"] = str(stack.folder / "torch")  # Or torch leaves a folder in /tmp.
         self.trainer = Child("The trainer", argv, stack.folder / "trainer.log", env)
         self.running.enter_context(self.trainer)
@@ -82,6 +106,7 @@ class _Demo:
         title = "Simulating traffic" if path is None else f"Reading {printable(path.name)}"
         with step(console, title), self.stop.at_once():
             script = Script.of(path, self.settings.codec())
+            ads.write_bytes(msgspec.json.Encoder().encode_lines(script.ads))
             script.write_lessons(lessons)
         with self.stop.at_once():
             stack.provision()
@@ -90,6 +115,9 @@ class _Demo:
             self.running.callback(tidy, stack, console)
             self.running.enter_context(stack)
             worker = stack.add_worker(wait=False)
+            with Catalogue(self.settings) as catalogue:
+                catalogue.ads.put(script.ads)
+                catalogue.products.put(script.products)
         if not self.settings.triton.url:
             console.print("Triton cannot run on this machine, so scoring is in-process.", style="yellow")
 
@@ -105,17 +133,25 @@ class _Demo:
         with step(self.console, "Giving the users their histories"), Sender(self.settings) as sender:
             while sender.send(islice(events, 8192)):
                 self.stop.pause()
+            if mistakes := script.mistakes:
+                sender.publish(self.settings.topics.events[0], Records([None] * len(mistakes), mistakes))
             self._wait(self._caught_up, "had not read the histories")
 
     def await_second_model(self) -> None:
         with step(self.console, "Training a second model, to swap in live") as note:
-            while self.trainer.running:
+            while SECOND not in self.registry.versions():
+                self._check_trainer()
                 note(self.trainer.log_tail(1))
                 self._pause()
-        if self.trainer.exit_code:
-            raise self.trainer.failure(f"ended with code {self.trainer.exit_code}")
-        if len(self.registry.versions()) == 1:
+        if self.registry.refusal(SECOND):
             self.console.print("It is no better than the first, so there will be no swap.", style="yellow")
+
+    def invite(self, user: str | None) -> None:
+        assert self.stack.api is not None
+        address = link(self.stack.api.url, self.settings.api.admin_tokens[0].get_secret_value())
+        self.console.print(f"Console: {address}", style="bold", soft_wrap=True)
+        if user:
+            self.console.print(f"  On its User page, try {printable(user)}", style="dim")
 
     def stream(self, script: Script, source: str, seconds: int | None, rate: int) -> Scoreboard:
         settings, topics = self.settings, self.settings.topics
@@ -126,6 +162,7 @@ class _Demo:
 
         def on_tick() -> None:
             self.stack.check()
+            self._check_trainer()
             swap.advance()
             display.refresh()
 
@@ -165,8 +202,11 @@ class _Demo:
                 self._pause()
         if trainer.exit_code == os.EX_DATAERR:
             raise ClickwakeError(f"Cannot train on the earlier events. {trainer.log_tail(1)}")
-        if trainer.exit_code:
-            raise trainer.failure(f"ended with code {trainer.exit_code}")
+        self._check_trainer()
+
+    def _check_trainer(self) -> None:
+        if not self.trainer.running:
+            raise self.trainer.failure(f"ended with code {self.trainer.exit_code}")
 
     def _caught_up(self) -> bool:
         with Reader(self.settings, *self.settings.topics.events, group=self.settings.kafka.group) as reader:

@@ -6,7 +6,7 @@ from clickwake.demo.scoreboard import Scoreboard
 from core.errors import ClickwakeError
 from core.registry import Registry
 
-_SECOND = "2"
+SECOND = "2"
 _PATIENCE_S = 120
 
 
@@ -19,8 +19,10 @@ class Swap:
         self._promoted_at: float | None = None
 
     def pending(self) -> bool:
-        """Whether there is a second model that has made no prediction yet."""
-        return _SECOND not in self._board.models and _SECOND in self._registry.versions()
+        """Whether there is a better, second model that has made no prediction yet."""
+        if SECOND in self._board.models or SECOND not in self._registry.versions():
+            return False
+        return not self._registry.refusal(SECOND)
 
     def advance(self) -> None:
         """Call often. Raises if the worker does not take up the promoted model."""
@@ -28,9 +30,9 @@ class Swap:
         if now < self._due_at or not self._board.models or not self.pending():
             return
         if self._promoted_at is None:
-            self._registry.promote(_SECOND)
+            self._registry.promote(SECOND)
             self._promoted_at = now
         elif now - self._promoted_at > _PATIENCE_S:
             raise ClickwakeError(
-                f"Model {_SECOND} made no prediction within {_PATIENCE_S} s of its promotion."
+                f"Model {SECOND} made no prediction within {_PATIENCE_S} s of its promotion."
             )

@@ -13,6 +13,7 @@ from core.errors import ClickwakeError
 from core.kafka import admin, topic_configs
 from core.registry import Registry
 from core.settings import Settings
+from core.tasks import TASKS
 from stream.state.connection import Connection
 from stream.triton.client import TritonScorer, name_of
 
@@ -55,8 +56,9 @@ async def _remove_keys(settings: Settings) -> None:
 
 
 async def _remove_model(settings: Settings) -> None:
-    registry = Registry(settings.registry)
-    if settings.triton.url and registry.current():
+    registries = [Registry(settings.registry, task) for task in TASKS]
+    models = [registry.load(version) for registry in registries for version in registry.versions()]
+    if settings.triton.url and models:
         async with aclosing(TritonScorer(settings.triton)) as triton:
-            for version in registry.versions():
-                await triton.unload(name_of(registry.load(version)))
+            for model in models:
+                await triton.unload(name_of(model))

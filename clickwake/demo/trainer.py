@@ -1,8 +1,9 @@
 """The demo's training, as a process of its own: it can be stopped at once, and takes torch with it.
 
-`python -m clickwake.demo.trainer FILE REGISTRY` puts an untrained model in REGISTRY, for Triton to compile
-its code with meanwhile. Then it waits for FILE to appear and trains on it twice: one pass, to have a
-model soon, and in full, which it keeps for the demo to promote if it is better. It prints its progress.
+`python -m clickwake.demo.trainer FILE ADS REGISTRY` puts an untrained model in REGISTRY, for Triton to
+compile its code with meanwhile. Then it waits for FILE to appear and trains on it twice: one pass, to have a
+model soon, and in full, for the demo to promote if that is better. After that it trains the other tasks'
+models, and measures live quality until it is stopped. It prints its progress.
 """
 
 import os
@@ -11,6 +12,7 @@ import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 
@@ -27,7 +29,7 @@ from training.network import Network
 from training.train import design_of, fit
 
 
-def main(path: Path, rehearsal: Registry) -> None:
+def main(path: Path, ads: Path, rehearsal: Registry) -> None:
     settings = Settings.load(local_addresses=False)
     rehearsal.publish(untrained(settings.training))
     while not path.exists():
@@ -38,8 +40,13 @@ def main(path: Path, rehearsal: Registry) -> None:
     registry.publish(first)
     os.nice(10)
     second = fit(examples, recipe, on_progress=report)
-    if second.summary.log_loss < first.summary.log_loss:
-        registry.add(second)
+    better = second.summary.log_loss < first.summary.log_loss
+    registry.add(second, refusal="" if better else "Its log loss is no lower than the first model's.")
+
+    from clickwake.demo import extras  # Its imports would put off the first model.
+
+    Thread(target=extras.train_more, args=(settings, examples, path, ads, report), daemon=True).start()
+    extras.keep_watching(settings)
 
 
 def untrained(recipe: Recipe) -> Bundle:
@@ -53,7 +60,7 @@ def untrained(recipe: Recipe) -> Bundle:
 
 if __name__ == "__main__":
     try:
-        main(Path(sys.argv[1]), Registry(sys.argv[2]))
+        main(Path(sys.argv[1]), Path(sys.argv[2]), Registry(sys.argv[3]))
     except ClickwakeError as error:
         print(error, flush=True)
         sys.exit(os.EX_DATAERR)

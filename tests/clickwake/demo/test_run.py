@@ -36,6 +36,7 @@ def test_the_demo_predicts_every_impression_across_a_swap_and_leaves_nothing(
     assert demo.returncode == 0, demo.stderr
     summary = dict(line.strip().split(": ") for line in demo.stdout.splitlines() if ": " in line)
     assert "receipt verifies" in demo.stdout
+    assert "/console/#token=" in summary["Console"]
     predicted, _, sent, _ = summary["Predicted"].split()
     assert predicted == sent != "0"
     assert summary["Model"].startswith("1, then 2 (swapped live;")

@@ -6,9 +6,10 @@ from itertools import islice
 import pytest
 
 from clickwake.demo.script import Script, simulated_round
+from core.ads import Ad, Product
 from core.codec import Codec
 from core.errors import ClickwakeError
-from core.events import Browse, Click, Erase, Impression
+from core.events import Browse, Click, Erase, Impression, Rating
 from core.files import read_events
 
 T = 1_767_225_600_000
@@ -25,6 +26,13 @@ def log():
         Erase(id="e2", ts=T + 200, user="u1"),
     ]
     return random.Random(0).sample(events, len(events))
+
+
+def test_a_log_gives_the_catalogue_the_ads_and_products_that_it_names():
+    worded = Impression(id="w", ts=T, ad="b", campaign="d", keywords=("dry", "light"))
+    script = Script([*log(), worded, Rating(id="r", ts=T, user="u0", item="boots", rating=4)])
+    assert script.ads == [Ad(id="a", campaign="c"), Ad(id="b", campaign="d", keywords=("dry", "light"))]
+    assert (script.products, script.first_live_user, script.mistakes) == ([Product(id="boots")], "u0", ())
 
 
 def test_a_shuffled_log_is_split_by_impressions_and_played_in_time_order():
