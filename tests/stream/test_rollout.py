@@ -63,8 +63,18 @@ def test_workers_wait_for_every_living_replica_and_survive_restarts(live, regist
         live.settle()
         stages.append(({event.id for event in events}, set(versions)))
 
+    async def answered(url, version):
+        async with aclosing(TritonScorer(live.settings.triton.model_copy(update={"url": url}))) as triton:
+            return (await triton.loaded())[name_of(registry.load(version))]
+
+    def shared_by_both(version):
+        before = [asyncio.run(answered(url, version)) for url in addresses]
+        for _ in range(2):
+            served_by(version)
+        assert all(asyncio.run(answered(url, version)) > n for url, n in zip(addresses, before, strict=True))
+
     eventually(lambda: holding("1") == 2)
-    served_by("1")
+    shared_by_both("1")
 
     # A replica that is slow to load: its report stays fresh, and lacks the new model.
     slow = next(name for name in Replicas(registry.folder).holdings() if name.endswith(str(second.port)))
@@ -77,6 +87,7 @@ def test_workers_wait_for_every_living_replica_and_survive_restarts(live, regist
     assert not worker.metric("model_info", version="2")
     loaders[1].thaw()
     served_by("2")
+    shared_by_both("2")
 
     cli.run("models", "canary", 4, "--share", 0.5, settings=overrides)
     served_by("2", "4")
@@ -106,7 +117,7 @@ def test_workers_wait_for_every_living_replica_and_survive_restarts(live, regist
     )
     for ids, versions in stages:
         assert {click["model"] for click in clicks if click["impression"] in ids} == versions
-    on_trial = stages[3][0] | stages[4][0]
+    on_trial = set().union(*(ids for ids, versions in stages if len(versions) == 2))
     sides = {(click["user"], click["model"]) for click in clicks if click["impression"] in on_trial}
     assert len(sides) == len(dict(sides))
 
