@@ -15,13 +15,13 @@ from core.times import DAY_MS, now_ms
 from training.loop import OnCheck
 from training.tasks import TASKS
 from training.trainer.lock import BusyError, locked
-from training.trainer.run import State, _notes
+from training.trainer.run import State, notes_of
 from training.tuning import tune
 from training.tuning.recipes import ClickSearch
 
 log = logging.getLogger(__name__)
 
-_NOTES = _notes("click")
+_NOTES = notes_of("click")
 _RETRY_S = 2
 
 

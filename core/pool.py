@@ -65,18 +65,27 @@ class Pool:
         rows = np.array([row for row in found.values() if row is not None], np.uint32)
         return rows, [ad for ad, row in found.items() if row is None] if len(rows) < len(found) else []
 
-    def eligible(self, now_ms: int, blocked: Set[str] = frozenset(), among: Rows | None = None) -> Rows:
-        """The rows that are active and have no blocked category."""
+    def eligible(
+        self,
+        now_ms: int,
+        blocked: Set[str] = frozenset(),
+        among: Rows | None = None,
+        allowed: Set[str] | None = None,
+    ) -> Rows:
+        """The rows that are active, have no blocked category and, if any are `allowed`, have one of those."""
         rows = _active(self._every_row if among is None else among, self._active_ms, now_ms)
-        if numbers := [self._numbers[category] for category in self.categories & blocked]:
-            barred = np.zeros(len(self._numbers), np.bool_)
-            barred[numbers] = True
-            return _allowed(rows, self._categories, self._category_bounds, barred)
-        return rows
+        if not self.categories.isdisjoint(blocked):
+            rows = self._sift(rows, blocked, having=False)
+        return rows if allowed is None else self._sift(rows, allowed, having=True)
 
     def period(self, now_ms: int) -> int:
         """The same for two times between which no ad starts or ends."""
         return int(self._edges_ms.searchsorted(now_ms, "right"))
+
+    def _sift(self, rows: Rows, categories: Set[str], *, having: bool) -> Rows:
+        marked = np.zeros(len(self._numbers), np.bool_)
+        marked[[self._numbers[category] for category in self.categories & categories]] = True
+        return _sifted(rows, self._categories, self._category_bounds, marked, having)
 
     def _append(self, ads: Collection[Ad]) -> None:
         ads = {ad.id: ad for ad in ads}.values()
@@ -110,13 +119,13 @@ def _active(rows: Rows, active_ms: Times, now_ms: int) -> Rows:
 
 
 @compiled
-def _allowed(rows: Rows, categories: Rows, bounds: Rows, barred: NDArray[np.bool_]) -> Rows:
+def _sifted(rows: Rows, categories: Rows, bounds: Rows, marked: NDArray[np.bool_], having: bool) -> Rows:
     kept, count = np.empty_like(rows), 0
     for row in rows:
-        i, blocked = bounds[row], False
+        i, has = bounds[row], False
         while i < bounds[row + 1]:
-            blocked |= barred[categories[i]]
+            has |= marked[categories[i]]
             i += np.uint32(1)
         kept[count] = row
-        count += not blocked
+        count += has == having
     return kept[:count]

@@ -12,6 +12,7 @@ from core.catalogue import Catalogue
 from core.recipe import Recipe
 from core.registry import Registry
 from core.settings import Settings
+from tests.containers import containers
 from tests.live import Live
 
 # Shrinking can take minutes. To see a failure at its smallest, run with --hypothesis-profile=default.
@@ -51,7 +52,8 @@ def shared_registry(shared_traffic, tmp_path_factory):
 @pytest.fixture(scope="session")
 def shared_stack(shared_registry, tmp_path_factory):
     """Kafka, Redis, Triton and the loader. A test that breaks one of them starts its own stack."""
-    with Stack(tmp_path_factory.mktemp("stack"), {"registry": shared_registry.location}) as stack:
+    folder, registry = tmp_path_factory.mktemp("stack"), {"registry": shared_registry.location}
+    with containers() as servers, Stack(folder, registry | servers) as stack:
         yield stack
 
 

@@ -89,6 +89,8 @@ class BaseTask(ABC, Generic[Data, AnyRecipe, Kind]):
     """Of the mean of `losses`, as a sentence would start with it."""
     evidence_name: ClassVar[str]
     """Of what `evidence` picks, in the plural."""
+    event_types: ClassVar[tuple[str, ...]] = ("browse", "impression", "click")
+    """Those that its examples are made of."""
     search: Search[Data, AnyRecipe]
 
     @abstractmethod

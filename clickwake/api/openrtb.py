@@ -112,6 +112,7 @@ def rank_requests(bid: BidRequest, settings: Api, taxonomies: Taxonomies, top: i
     user = _texts([getattr(bid.user or User(), settings.openrtb_user)])
     cattax = bid.cattax or CONTENT_1
     blocked = taxonomies.with_descendants(_texts(bid.bcat), cattax)
+    allowed = taxonomies.with_descendants(_texts(bid.acat), cattax) or None
     deadline_ms = min(settings.deadline_ms, max(int(bid.tmax * _SHARE_OF_TMAX), 1)) if bid.tmax else None
     contexts = ({"slot": imp.tagid, "device": _DEVICES.get(device.devicetype or 0)} for imp in bid.imp)
     return [
@@ -121,6 +122,7 @@ def rank_requests(bid: BidRequest, settings: Api, taxonomies: Taxonomies, top: i
             context={name: str(value) for name, value in context.items() if value not in (None, "")},
             query=channel.search or None,
             blocked=blocked,
+            allowed=allowed,
             privacy=_privacy(bid.user or User(), device, bid.regs or Regs()),
             top=top,
             deadline_ms=deadline_ms,

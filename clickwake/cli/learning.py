@@ -54,11 +54,11 @@ def train(
     from core.settings import Settings
     from core.times import format_time
 
-    if preset and task != "click":
-        raise ClickwakeError("--preset is the click model's. Leave it out, or leave out --task.")
+    if preset and task == "content":
+        raise ClickwakeError("The content model has no preset. Leave out --preset.")
     settings, until_ms = Settings.load(), _time_ms(until)
     if preset:
-        settings = settings.replace({"training.preset": preset})
+        settings = settings.replace({"rating.preset" if task == "rating" else "training.preset": preset})
     events, ads = events_in(files, settings.codec()), ads_in(ads_file, task)
     root = location or settings.registry
     registry = Registry(root, task)

@@ -1,6 +1,6 @@
 """Reading the archive. It needs no Kafka, and takes no lock."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
@@ -12,7 +12,7 @@ from core.archive.store import Manifest, Store, SupersededError, Table
 from core.archive.writer import checked
 from core.consent import FOREVER_MS
 from core.errors import ClickwakeError
-from core.events import MIN_TS, Consent, Event
+from core.events import EVENT_TYPES, MIN_TS, Consent, Event
 from core.predictions import ClickPrediction
 from core.privacy import Pseudonyms
 from core.settings import Settings
@@ -54,11 +54,13 @@ class Archive:
         """The event time that every partition has been archived through. Ask before reading."""
         return self._store.latest().watermark_ms
 
-    def events(self, from_ms: int | None = None, until_ms: int | None = None) -> Iterator[Event]:
+    def events(
+        self, from_ms: int | None = None, until_ms: int | None = None, types: Collection[str] = EVENT_TYPES
+    ) -> Iterator[Event]:
         """Day by day, but in no strict order. Under opt-in each user's grant precedes their events."""
         granted: set[str | None] = {None}
         for rows, floors in self._allowed("events", from_ms, until_ms):
-            for some in rows.iter_slices(_SLICE_ROWS):
+            for some in rows.filter(pl.col("type").is_in(list(types))).iter_slices(_SLICE_ROWS):
                 events = _events(some)
                 if self._settings.privacy.opt_in:
                     for event, floor_ms in zip(events, floors.of(some).to_list(), strict=True):

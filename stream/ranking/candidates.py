@@ -62,7 +62,7 @@ class Candidates:
     def _choose(self, request: RankRequest, visit: Visit, user: Encoded) -> Chosen:
         started_s = time.monotonic()
         among, unknown = (None, []) if request.ads is None else self.pool.find(request.ads)
-        eligible = self.pool.eligible(visit.ts, request.blocked, among)
+        eligible = self.pool.eligible(visit.ts, request.blocked, among, request.allowed)
         rows, p_click = self.predictor.best(*user, self._ads, eligible, request.top)
         self._ad_time.note((time.monotonic() - started_s) / self._size(request))
         return Chosen([self.pool.ads[row] for row in rows.tolist()], rounded(p_click).tolist(), unknown)
@@ -71,5 +71,5 @@ class Candidates:
         return _OVERHEAD_ADS + (len(self.pool) if request.ads is None else _LOOKUP_ADS * len(request.ads))
 
     def _key(self, request: RankRequest, visit: Visit) -> bytes:
-        page = request.categories, request.context, request.blocked
+        page = request.categories, request.context, request.blocked, request.allowed
         return xxh3_128_digest(msgspec.msgpack.encode((page, request.top, self.pool.period(visit.ts))))

@@ -29,6 +29,8 @@ class RankRequest(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     query: LongText | None = None
     blocked: Annotated[frozenset[Text], Meta(max_length=MAX_BLOCKED)] = frozenset()
     """An ad with any of these categories is left out."""
+    allowed: Annotated[frozenset[Text], Meta(max_length=MAX_BLOCKED)] | None = None
+    """If given, so is an ad with none of these."""
     privacy: Privacy | None = None
     top: Top = 10
     deadline_ms: Annotated[int, Meta(ge=1, le=MAX_DEADLINE_MS)] | None = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol
 
-from core.errors import OutageError
+from core.errors import ClickwakeError, OutageError
 from core.health import Health
 from core.registry import Model, Registry
 from core.tasks import option_for
@@ -55,11 +55,12 @@ class Models(Generic[Item, Result]):
         lineup = self._serving.lineup
         return self._served[lineup.arm(user)] if lineup else None
 
-    def absence(self) -> OutageError:
-        """Why there is no model."""
+    def absence(self) -> ClickwakeError:
+        """Why there is no model. A deployment may do without all but the click model: that is no outage."""
         task, location = self._registry.task, self._registry.location
         advice = f"the registry {location} has none yet. Make one with `clickwake train{option_for(task)}`."
-        return OutageError(f"the {task} model", self._serving.news or advice)
+        outage = OutageError(f"the {task} model", self._serving.news or advice)
+        return outage if task == "click" or self._serving.news else ClickwakeError(str(outage))
 
     async def catch_up(self) -> None:
         await self._serving.catch_up()

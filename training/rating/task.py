@@ -29,6 +29,7 @@ class RatingTask(BaseTask[RatingExamples, RatingRecipe, RatingBundle]):
     name = "rating"
     loss_name = "Squared error"
     evidence_name = "ratings"
+    event_types = ("rating",)
     search = RatingSearch()
 
     def recipe(self, settings: Settings) -> RatingRecipe:

@@ -19,7 +19,8 @@ def matured(
     if (watermark_ms := archive.watermark_ms()) is not None:
         from_ms = watermark_ms - settings.training.attribution_ms - int(span_ms)
         with suppress(NoExamplesError):
-            return task.examples(archive.events(from_ms, watermark_ms + 1), _ads(settings), settings)
+            events = archive.events(from_ms, watermark_ms + 1, task.event_types)
+            return task.examples(events, _ads(settings), settings)
     return None
 
 

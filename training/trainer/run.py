@@ -49,7 +49,7 @@ class State(Document, frozen=True):
 
 
 def due(registry: Registry, every_hours: float, task: Task) -> bool:
-    state = registry.folder.read(_notes(task), State) or State()
+    state = registry.folder.read(notes_of(task), State) or State()
     return now_ms() >= state.ran_ms + every_hours * HOUR_MS
 
 
@@ -75,7 +75,7 @@ class _Run:
     def __init__(self, settings: Settings, task: Task, go_on: Callable[[], None]) -> None:
         self.settings, self.rules, self.task, self.go_on = settings, settings.trainer, TASKS[task], go_on
         self.root, self.registry = Registry(settings.registry).folder, Registry(settings.registry, task)
-        self.state = self.root.read(_notes(task), State) or State()
+        self.state = self.root.read(notes_of(task), State) or State()
         self.pointer = self.registry.pointer()
 
     def finish(self) -> Outcome:
@@ -111,7 +111,7 @@ class _Run:
     def note(self, **changes: object) -> None:
         self.go_on()
         self.state = msgspec.structs.replace(self.state, **changes)
-        self.root.write(_notes(self.task.name), self.state)
+        self.root.write(notes_of(self.task.name), self.state)
 
     def _try(
         self, parts: gate.Split, current: Model[Any] | None, stream: Sequence[Check], *, strict: bool
@@ -185,5 +185,5 @@ def _serving(registry: Registry[Any], pointer: Pointer) -> Model[Any] | None:
     return None
 
 
-def _notes(task: Task) -> str:
+def notes_of(task: Task) -> str:
     return "trainer/state.json" if task == "click" else f"trainer/{task}.json"

@@ -129,6 +129,8 @@ def test_a_bid_request_is_ranked_without_what_it_blocks_or_whom_it_protects(live
         (impid, {"茶", "flights"}) for impid in "12"
     ]
     assert answer["imp"][0]["ranking"]["personalised"]
+    only = call("ranking", "POST", "/v1/openrtb", bid | {"acat": ["IAB8", "IAB17"]}).json()
+    assert ids(only["imp"][0]["ranking"]) == {"茶"}
     refused = call("ranking", "POST", "/v1/openrtb", bid | {"regs": {"gpp": "DBAA"}}).json()
     assert not refused["imp"][0]["ranking"]["personalised"]
 
