@@ -76,13 +76,15 @@ class _Tower(nn.Module):
             inputs, starts = _every_output(*layer, inputs, starts, lengths)
 
         depths = lengths[:, None] - 1 - np.arange(self.spec.output_steps)
-        shares = (depths >= 0) / (depths >= 0).sum(axis=1, keepdims=True)
-        weights = _beside(inputs.values, shares[:, :, None].astype(np.float32))
         ahead, behind = (
-            (_outputs(lstm, inputs, origins[:, None], depths.clip(0), stride) * weights).sum(dim=1)
+            _outputs(lstm, inputs, origins.repeat(depths.shape[1]), depths.ravel().clip(0), stride)
             for lstm, origins, stride in ((forward, starts, 1), (backward, starts + lengths - 1, -1))
         )
-        return torch.cat([ahead, behind], dim=1) if self.spec.merge == "concat" else ahead + behind
+        merged = torch.cat([ahead, behind], dim=1) if self.spec.merge == "concat" else ahead + behind
+        if self.spec.output_steps == 1:
+            return merged
+        shares = ((depths >= 0) / (depths >= 0).sum(axis=1, keepdims=True)).astype(np.float32)
+        return (merged.view(*shares.shape, -1) * _beside(merged, shares[:, :, None])).sum(dim=1)
 
 
 @compiled
@@ -132,13 +134,11 @@ def _outputs(lstm: nn.Module, inputs: _Steps, origins: Indices, depths: Indices,
 
     Outputs with one origin come from one pass.
     """
-    shape = depths.shape
-    origins, owners = np.unique(np.broadcast_to(origins, shape).ravel(), return_inverse=True)
+    origins, owners = np.unique(origins, return_inverse=True)
     lengths = np.zeros_like(origins)
-    np.maximum.at(lengths, owners, depths.ravel() + 1)
-    passes = Passes(inputs.rows, origins, lengths, stride, owners, depths.ravel())
-    run = fused_outputs if fused(inputs.values) else _padded_outputs
-    return run(lstm, inputs.values, passes).view(*shape, -1)
+    np.maximum.at(lengths, owners, depths + 1)
+    passes = Passes(inputs.rows, origins, lengths, stride, owners, depths)
+    return (fused_outputs if fused(inputs.values) else _padded_outputs)(lstm, inputs.values, passes)
 
 
 def _padded_outputs(lstm: nn.Module, values: Tensor, passes: Passes) -> Tensor:

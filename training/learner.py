@@ -2,10 +2,13 @@
 
 import copy
 from collections.abc import Collection
-from typing import Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
+from torch.optim.rmsprop import rmsprop
+from torch.optim.sgd import sgd
 
 from core.bundle import Arrays
 
@@ -39,22 +42,42 @@ class Learner(Generic[Net]):
         self._average = {name: weight.detach().clone() for name, weight in self._followed.items()}
         self._decaying = [weight for name, weight in self._weights.items() if name not in levels]
         self._kept_share = 1 - recipe.learning_rate * recipe.weight_decay
-        self._optimizer = _optimizer(network, optimizer, recipe.learning_rate)
+        self._optimizer, self._learning_rate = optimizer, recipe.learning_rate
+        self._states = [
+            (weight, torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
+            for weight in self._weights.values()
+        ]
         self.updates = 0
 
     def descend(self, loss: Tensor) -> None:
         """Weights that have no part in this loss stay as they are."""
-        self._optimizer.zero_grad()
+        for weight in self._weights.values():
+            weight.grad = None
         loss.backward()  # type: ignore[no-untyped-call]
         torch.nn.utils.clip_grad_norm_(self._weights.values(), _MAX_GRADIENT_NORM, foreach=True)
-        self._optimizer.step()
         self.updates += 1
         with torch.no_grad():
-            for weight in self._decaying:
-                if weight.grad is not None:
-                    weight.mul_(self._kept_share)
-            for name, followed in self._followed.items():
-                self._average[name].lerp_(followed, (_RECENCY + 1) / (self.updates + _RECENCY))
+            self._step()
+            if decaying := [weight for weight in self._decaying if weight.grad is not None]:
+                torch._foreach_mul_(tuple(decaying), self._kept_share)
+            share = (_RECENCY + 1) / (self.updates + _RECENCY)
+            torch._foreach_lerp_([*self._average.values()], [*self._followed.values()], share)
+
+    def _step(self) -> None:
+        """Torch's optimizer classes would import its compiler, which takes as long as a small run."""
+        states = (state for state in self._states if state[0].grad is not None)
+        weights, means, squares, counts = map(list, zip(*states, strict=True))
+        given = weights, [weight.grad for weight in weights]
+        common: dict[str, Any] = {"lr": self._learning_rate, "weight_decay": 0, "maximize": False}
+        if self._optimizer == "adam":
+            common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
+            adam(*given, means, squares, [], counts, fused=True, amsgrad=False, **common)
+        elif self._optimizer == "rmsprop":
+            rmsprop(
+                *given, squares, [], [], counts, alpha=0.99, eps=1e-8, momentum=0, centered=False, **common
+            )
+        else:
+            sgd(*given, means, momentum=0.9, dampening=0, nesterov=False, **common)
 
     def averaged(self) -> Arrays:
         weights = self.network.state_dict() | self._average
@@ -79,11 +102,3 @@ def _compacted(network: Net) -> Net:
         if isinstance(module, nn.LSTM):
             module.flatten_parameters()
     return network
-
-
-def _optimizer(network: nn.Module, name: str, learning_rate: float) -> torch.optim.Optimizer:
-    if name == "adam":
-        return torch.optim.Adam(network.parameters(), learning_rate, fused=True)
-    if name == "rmsprop":
-        return torch.optim.RMSprop(network.parameters(), learning_rate)
-    return torch.optim.SGD(network.parameters(), learning_rate, momentum=0.9)

@@ -3,7 +3,6 @@
 import copy
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -79,21 +78,23 @@ class Network(nn.Module):
 
     def heads(self, vectors: Tensor) -> Outputs:
         """The taste is only the encoder's part of it."""
-        values, numbers, shown, encoded = vectors.tensor_split(
-            np.cumsum([_POOLED, NUMBERS, _TASTE_SIZE]).tolist(), dim=1
-        )
+        encoder_sizes = [0, 0] if self.encoder is None else [_TASTE_SIZE, self.history.shape[:2].numel()]
+        values, numbers, shown, encoded = vectors.split_with_sizes([_POOLED, NUMBERS, *encoder_sizes], dim=1)
         side = torch.cat([self.dropout(values), numbers], dim=1)
-        hidden = torch.einsum("rs,smh->rmh", side, self.side) + self.hidden_bias
-        log_odds, taste = self.bias + (numbers @ self.direct)[:, None], vectors.new_zeros(())
+        hidden = torch.addmm(self.hidden_bias.flatten(), side, self.side.flatten(1))
+        # Members come first from here on, so that each product is one call.
+        hidden = hidden.view(len(side), len(self.bias), -1).transpose(0, 1)
+        log_odds, taste = numbers @ self.direct, vectors.new_zeros(())
         if self.encoder is not None:
-            encoded = self.dropout(encoded).unflatten(1, (len(self.bias), -1))
-            hidden = hidden + torch.einsum("rmw,mwh->rmh", encoded, self.history)
-            tastes = torch.einsum("rmw,mwt->rmt", encoded, self.taste)
-            log_odds = log_odds + (tastes * shown[:, None]).sum(dim=2) * self.pull
-            taste = tastes.mean(dim=1)
-        hidden = self.activate(hidden)
-        engagement = torch.einsum("rmh,mhe->rme", hidden, self.engagement) + self.engagement_bias
-        return Outputs(log_odds + (hidden * self.output).sum(dim=2), taste, engagement)
+            encoded = self.dropout(encoded).view(len(side), len(self.bias), -1).transpose(0, 1)
+            hidden = torch.baddbmm(hidden, encoded, self.history)
+            tastes = torch.bmm(encoded, self.taste)
+            log_odds = torch.addcmul(log_odds, (tastes * shown).sum(dim=2), self.pull[:, None])
+            taste = tastes.mean(dim=0)
+        lasts = torch.cat([self.output[:, :, None], self.engagement], dim=2)
+        own, engagement = torch.bmm(self.activate(hidden), lasts).split_with_sizes([1, ENGAGEMENTS], dim=2)
+        log_odds = (own.squeeze(2) + log_odds).T + self.bias
+        return Outputs(log_odds, taste, engagement.transpose(0, 1) + self.engagement_bias)
 
     def with_only_heads_learning(self) -> "Network":
         """A copy in which nothing can change the vectors or the interest."""

@@ -45,14 +45,12 @@ def fused_outputs(lstm: nn.Module, values: Tensor, passes: Passes) -> Tensor:
     """Return `[wanted, units]` for a one-layer `nn.LSTM`, given its distinct inputs."""
     inputs, recurrent, input_bias, recurrent_bias = lstm.parameters()
     units = recurrent.shape[1]
-    spare = -units % _WIDTH
     projected = functional.linear(values, inputs, input_bias + recurrent_bias)
-    outputs: Tensor = _Recurrence.apply(  # type: ignore[no-untyped-call]
-        functional.pad(projected.view(-1, 4, units), (0, spare)).flatten(1),
-        functional.pad(recurrent.view(4, units, units), (0, spare, 0, spare)).flatten(0, 1),
-        _plan(passes),
-    )
-    return outputs[:, :units]
+    if spare := -units % _WIDTH:
+        projected = functional.pad(projected.view(-1, 4, units), (0, spare)).flatten(1)
+        recurrent = functional.pad(recurrent.view(4, units, units), (0, spare, 0, spare)).flatten(0, 1)
+    outputs: Tensor = _Recurrence.apply(projected, recurrent, _plan(passes))  # type: ignore[no-untyped-call]
+    return outputs[:, :units] if spare else outputs
 
 
 class _Plan(NamedTuple):
@@ -66,22 +64,35 @@ class _Plan(NamedTuple):
 
 
 def _plan(passes: Passes) -> _Plan:
+    return _lay_out(passes, np.argsort(-passes.lengths, kind="stable"))
+
+
+@compiled
+def _lay_out(passes: Passes, order: Indices) -> _Plan:
     rows, origins, lengths, stride, owners, depths = passes
-    order = np.argsort(-lengths, kind="stable")
-    # Cells past a pass's end read whatever follows. No output or gradient comes of them.
-    origins = np.resize(origins[order], (-(-len(order) // _GROUP), _GROUP))
-    heights = lengths[order[::_GROUP]]
-    levels = np.cumsum(heights)
-    shifts = stride * (np.arange(levels[-1]) - np.repeat(levels - heights, heights))
-    steps = np.repeat(origins, heights, axis=0) + shifts[:, None]
-    groups, columns = np.divmod(np.argsort(order)[owners], _GROUP)
-    return _Plan(
-        rows.take(steps.ravel(), mode="clip"),
-        np.append(0, levels * _GROUP),
-        np.argsort(groups, kind="stable"),
-        np.append(0, np.cumsum(np.bincount(groups))),
-        depths * _GROUP + columns,
-    )
+    n_groups = -(-len(order) // _GROUP)
+    row_bounds, wanted_bounds = np.zeros(n_groups + 1, np.int64), np.zeros(n_groups + 1, np.int64)
+    for group in range(n_groups):
+        row_bounds[group + 1] = row_bounds[group] + _GROUP * lengths[order[_GROUP * group]]
+    # Cells past a pass's end read the first input. No output or gradient comes of them.
+    read, places = np.zeros(row_bounds[-1], np.int64), np.zeros(len(order), np.int64)
+    for place in range(len(order)):
+        own, first = order[place], row_bounds[place // _GROUP] + place % _GROUP
+        places[own] = place
+        for depth in range(lengths[own]):
+            read[first + depth * _GROUP] = rows[origins[own] + stride * depth]
+
+    wanted, cells = np.zeros(len(owners), np.int64), np.zeros(len(owners), np.int64)
+    for own in owners:
+        wanted_bounds[places[own] // _GROUP] += 1
+    for group in range(n_groups):
+        wanted_bounds[group + 1] += wanted_bounds[group]
+    for output in range(len(owners)):
+        place = places[owners[output]]
+        wanted_bounds[place // _GROUP] -= 1
+        wanted[wanted_bounds[place // _GROUP]] = output
+        cells[output] = depths[output] * _GROUP + place % _GROUP
+    return _Plan(read, row_bounds, wanted, wanted_bounds, cells)
 
 
 class _Recurrence(torch.autograd.Function):
