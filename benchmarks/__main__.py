@@ -14,6 +14,8 @@ NAMES = (
     "latency",
     "rank",
     "quality",
+    "train",
+    "gpu",
     "ratings",
     "wording",
     "imbalance",

@@ -5,7 +5,6 @@ Both stop early on the validation period that the default model uses, and then l
 
 import copy
 import sys
-from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,9 +18,10 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from core import counts, tokens
 from core import steps as step
 from core.dense import Floats
+from core.jit import compiled
 from core.labels import Examples
 from core.recipe import Recipe
-from core.steps import Indices
+from core.steps import Indices, Words
 from core.vocabulary import CATEGORY, Vocabulary
 from training.baselines import count_matrices
 from training.dataset import Dataset
@@ -45,12 +45,15 @@ _TREES = {
     "num_threads": 1,
     "verbosity": -1,
 }
-_DIN_STEPS, _DIN_EMBEDDING, _DIN_BATCH, _DIN_MAX_EPOCHS = 32, 8, 256, 10
+_DIN_STEPS, _DIN_EMBEDDING, _DIN_BATCH, DIN_MAX_EPOCHS = 32, 8, 256, 10
 
 
 def lightgbm_clicks(learned: Examples, judged: Examples, seed: int) -> Reals:
-    known, asked = _tables(Dataset(learned, _RECIPE), judged)
-    return _boosted({"objective": "binary", "seed": seed}, known, learned.clicked).predict(asked)
+    data = Dataset(learned, _RECIPE)
+    known, asked = _table(data, learned, data.rates), _table(data, judged)
+    filled = np.unique(known.indices)
+    trees = _boosted({"objective": "binary", "seed": seed}, known[:, filled], learned.clicked)
+    return trees.predict(asked[:, filled])
 
 
 def lightgbm_classes(known: Indices, asked: Indices, labels: Indices, classes: int) -> Reals:
@@ -60,40 +63,61 @@ def lightgbm_classes(known: Indices, asked: Indices, labels: Indices, classes: i
     return _boosted(options | {"feature_fraction": 0.8}, known, labels, [0]).predict(asked, raw_score=True)
 
 
-def din_clicks(learned: Examples, judged: Examples, seed: int) -> Reals:
-    torch.set_num_threads(1)
-    data = Dataset(learned, _RECIPE)
-    vocabulary, tables = data.features.vocabulary, _tables(data, judged)
-    known, asked = (
-        torch.from_numpy(np.column_stack([_ids(part, vocabulary), table.toarray()]).astype(np.float32))
-        for part, table in zip((learned, judged), tables, strict=True)
-    )
-    model = _din(vocabulary, tables[0].shape[1], seed)
-    average = AveragedModel(model, multi_avg_fn=get_ema_multi_avg_fn(0.99)).eval()
-    optimizer = torch.optim.AdamW(model.parameters(), 0.003, weight_decay=0.1, fused=True)
-    clicked = torch.from_numpy(learned.clicked).float()
+class Din:
+    """DIN, its optimizer, and the running average of its weights, which is what predicts."""
 
-    def learn(rows: torch.Tensor) -> None:
-        for batch in rows[torch.randperm(len(rows))].split(_DIN_BATCH):
-            optimizer.zero_grad()
-            functional.binary_cross_entropy(model(known[batch])[:, 0], clicked[batch]).backward()
-            optimizer.step()
-            average.update_parameters(model)
+    def __init__(self, inputs: "DinInputs", seed: int) -> None:
+        torch.set_num_threads(1)
+        self._model = _din(inputs.data.features.vocabulary, len(inputs.filled), seed)
+        self._average = AveragedModel(self._model, multi_avg_fn=get_ema_multi_avg_fn(0.99)).eval()
+        self._optimizer = torch.optim.AdamW(self._model.parameters(), 0.003, weight_decay=0.1, fused=True)
+
+    def learn(self, inputs: "DinInputs", rows: torch.Tensor) -> None:
+        for batch in rows.split(_DIN_BATCH):
+            self._optimizer.zero_grad()
+            p = self._model(inputs.known[batch])[:, 0]
+            functional.binary_cross_entropy(p, inputs.clicked[batch]).backward()
+            self._optimizer.step()
+            self._average.update_parameters(self._model)
 
     @torch.no_grad()
-    def predict(table: torch.Tensor) -> torch.Tensor:
-        return torch.cat([average(part)[:, 0] for part in table.split(4 * _DIN_BATCH)])
+    def predict(self, table: torch.Tensor) -> torch.Tensor:
+        return torch.cat([self._average(part)[:, 0] for part in table.split(4 * _DIN_BATCH)])
 
-    earlier, later = torch.arange(len(known)).tensor_split([_cut(len(known))])
-    best_loss = np.inf
-    for _ in range(_DIN_MAX_EPOCHS):
-        learn(earlier)
-        if (loss := functional.binary_cross_entropy(predict(known[later]), clicked[later])) > best_loss:
+
+class DinInputs:
+    """Made once, so that no epoch builds features."""
+
+    def __init__(self, learned: Examples) -> None:
+        self.data = Dataset(learned, _RECIPE)
+        table = _table(self.data, learned, self.data.rates)
+        self.filled = np.unique(table.indices)
+        self.known, self.clicked = self._dense(learned, table), torch.from_numpy(learned.clicked).float()
+        self.earlier, self.later = torch.arange(len(learned)).tensor_split([_cut(len(learned))])
+
+    def of(self, judged: Examples) -> torch.Tensor:
+        return self._dense(judged, _table(self.data, judged))
+
+    def _dense(self, examples: Examples, table: sparse.csr_matrix) -> torch.Tensor:
+        parts = _ids(examples, self.data.features.vocabulary), table[:, self.filled].toarray()
+        return torch.from_numpy(np.concatenate(parts, axis=1, dtype=np.float32))
+
+
+def din_clicks(learned: Examples, judged: Examples, seed: int) -> Reals:
+    inputs = DinInputs(learned)
+    din, earlier, later, best_loss = Din(inputs, seed), inputs.earlier, inputs.later, np.inf
+    for _ in range(DIN_MAX_EPOCHS):
+        din.learn(inputs, shuffled(earlier))
+        loss = functional.binary_cross_entropy(din.predict(inputs.known[later]), inputs.clicked[later])
+        if loss > best_loss:
             break
-        best_loss, best = loss, copy.deepcopy((model, average, optimizer))
-    model, average, optimizer = best
-    learn(torch.cat([later, earlier[torch.randperm(len(earlier))[: len(later)]]]))
-    return predict(asked).numpy()
+        best_loss, best = loss, copy.deepcopy(din)
+    best.learn(inputs, shuffled(torch.cat([later, shuffled(earlier)[: len(later)]])))
+    return best.predict(inputs.of(judged)).numpy()
+
+
+def shuffled(rows: torch.Tensor) -> torch.Tensor:
+    return rows[torch.randperm(len(rows))]
 
 
 def _cut(rows: int) -> int:
@@ -109,20 +133,11 @@ def _boosted(options: dict[str, Any], table: Any, labels: Any, categorical: Any 
     return lightgbm.train(options, whole, round(rounds * len(labels) / cut))
 
 
-def _tables(data: Dataset, judged: Examples) -> list[sparse.csr_matrix]:
-    """The learned and the judged impressions' inputs, without the columns that training never fills."""
-
-    def tables() -> Iterator[sparse.csr_matrix]:
-        for part, rates in (
-            (data.examples, data.rates),
-            (judged, data.features.rates.of(judged.advertised())),
-        ):
-            values = sparse.vstack(list(count_matrices(data.features, part, rates)))
-            yield sparse.csr_matrix(sparse.hstack([values, sparse.csr_array(_habits(part))]))
-
-    known, asked = tables()
-    filled = np.unique(known.indices)
-    return [known[:, filled], asked[:, filled]]
+def _table(data: Dataset, examples: Examples, rates: Floats | None = None) -> sparse.csr_matrix:
+    """The impressions' inputs: by default, with the click rates as training left them."""
+    rates = data.features.rates.of(examples.advertised()) if rates is None else rates
+    values = sparse.vstack(list(count_matrices(data.features, examples, rates)))
+    return sparse.csr_matrix(sparse.hstack([values, sparse.csr_array(_habits(examples))]))
 
 
 def _habits(examples: Examples) -> Floats:
@@ -150,7 +165,7 @@ def _ids(examples: Examples, vocabulary: Vocabulary) -> Indices:
     kinds = step.kinds(words, steps[start[rows] + places])
     described = np.append(at, steps[start[rows] + np.where(links == tokens.NOT_FOUND, places, links)])
     distinct, which = np.unique(described, return_inverse=True)
-    first, stop = np.array([step.categories(words, each) for each in distinct]).T
+    first, stop = _category_spans(words, distinct)
     topics, lasts = (
         np.where(stop > first, vocabulary.find(CATEGORY + words.take(word, mode="clip").astype(int)) + 1, 0)
         for word in (first, stop - 1)
@@ -162,6 +177,14 @@ def _ids(examples: Examples, vocabulary: Vocabulary) -> Indices:
     )
     own = topics[which[: len(at)]], np.zeros(len(at), np.int64)
     return np.column_stack([*own, past[0], recent.lengths, past[1]])
+
+
+@compiled
+def _category_spans(words: Words, steps: Indices) -> Indices:
+    spans = np.empty((2, len(steps)), np.int64)
+    for column, at in enumerate(steps):
+        spans[0, column], spans[1, column] = step.categories(words, at)
+    return spans
 
 
 def _din(vocabulary: Vocabulary, numbers: int, seed: int) -> DIN:

@@ -9,11 +9,17 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks import gpu
 from core.errors import ClickwakeError
 from core.kernel import Encoder, EncoderSpec
+from core.labels import label
 from core.predictor import Predictor
+from core.recipe import Recipe
 from tests.ragged import N_TOKENS, network, pack, random_rows, weights_of
-from tests.training.logs import impressions_of, small_bundle, small_log
+from tests.training.logs import HOUR, impressions_of, small_bundle, small_log
+from training.dataset import Dataset
+from training.network import Network
+from training.train import design_of
 
 if sys.platform != "linux":
     pytest.skip("The GPU's compiler is built only for Linux.", allow_module_level=True)
@@ -77,3 +83,14 @@ def test_the_kernel_compiles_to_tensor_cores_for_an_h100(tmp_path):
     env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     ptx = subprocess.run([sys.executable, script], env=env, stdout=subprocess.PIPE, text=True, check=True)
     assert ".f32.f16.f16.f32" in ptx.stdout
+
+
+def test_the_benchmark_times_baselines_that_give_the_same_encodings():
+    data = Dataset(label(small_log(), HOUR), recipe := Recipe(windows=(1, 3)))
+    batch = data.batch(np.array([0, 500, 3, 900]), np.random.default_rng(0))
+    model = Network(design_of(recipe), recipe, data.features)
+    found = [
+        *gpu.encodings(DEVICE, model.encoder, batch.inputs.sequences, 1),
+        gpu.steps(DEVICE, model, batch, 1),
+    ]
+    assert [figures.batch for figures in found] == [4, 4, 4]
