@@ -77,10 +77,11 @@ def run(quick: bool) -> dict[str, Any]:
 
 
 def _histories(log: Sequence[Event]) -> Histories:
-    """The history before each impression or, where there is none, each user's whole history."""
+    """The history before each impression or, in a log without any, each user's. Empty ones are left out."""
     timeline = Journal(log).timeline()
     rows = timeline.rows(IMPRESSION)
-    return timeline.impressions(rows).histories if len(rows) else timeline.current()
+    histories = timeline.impressions(rows).histories if len(rows) else timeline.current()
+    return histories.take(histories.lengths > 0)
 
 
 def measure(name: str, histories: Histories, n_rows: int, rounds: int, gemm_flops: float) -> list[Figures]:

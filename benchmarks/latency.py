@@ -1,13 +1,15 @@
 """From an impression's scheduled send to its prediction's arrival, beside a bare echo on the same broker.
 
 KuaiRand's earlier events fill the histories, and its last ones are sent at a steady rate. The worker and
-the echo take turns with the same events. A late send counts against whichever is being timed.
+an echo on each of two clients take turns with the same events. A late send counts against whichever
+is being timed.
 """
 
 import gc
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -26,9 +28,10 @@ from core.events import Event, Impression
 from core.settings import Settings
 
 _RATES, _JUDGED_RATE = (1_000, 5_000, 10_000), 5_000
-_RUNS, _RUN_S, _SETTLING_S = 5, 3.0, 0.5
-_QUICK_ONE_USER_IN, _QUICK_RUNS, _QUICK_RUN_S = 4, 2, 1.5
+_RUNS, _RUN_S, _SETTLING_S = 5, 2.5, 0.5
+_QUICK_ONE_USER_IN, _QUICK_RUNS, _QUICK_RUN_S = 5, 1, 1.5
 _LEARNED = 20_000
+_OURS = "Clickwake"
 _TICK_S = 0.001
 _LOST_AFTER_S = 60
 
@@ -73,6 +76,8 @@ class _Probe:
 
     def close(self) -> None:
         self._consumer.close()
+        # It has no `close`, and would go on calling a broker that has stopped.
+        del self._producer
 
     def _send(self, messages: Sequence[tuple[bytes, str | None]], rate: int) -> float:
         sent, started_s = 0, time.perf_counter()
@@ -101,7 +106,10 @@ class _Probe:
 
 
 def run(quick: bool) -> dict[str, Any]:
-    """`ratio` is the echo's median over ours at 5,000 events a second. Figures are medians of the runs."""
+    """`ratio` is the faster echo's median over ours at 5,000 events a second.
+
+    Each figure is the median of its runs.
+    """
     install_apart(*STREAMING)
     events = kuairand(_QUICK_ONE_USER_IN if quick else 1)
     runs, run_s = (_QUICK_RUNS, _QUICK_RUN_S) if quick else (_RUNS, _RUN_S)
@@ -109,24 +117,25 @@ def run(quick: bool) -> dict[str, Any]:
     turns = [_JUDGED_RATE, *_RATES * runs]
     sent = len(events) - int(sum(turns) * run_s)
     delays: dict[tuple[int, str], list[Delay]] = {}
-    with running_stack(events[-_LEARNED:]) as stack:
-        settings, echo = rival(stack, "Echo")
-        with echo:
-            feed(stack, stack.add_worker(), events[:sent])
-            probes = {"Echo": _Probe(settings), "Clickwake": _Probe(stack.settings)}
-            gc.freeze()
-            for turn, rate in enumerate(turns):
-                some, sent = events[sent : (end := sent + int(rate * run_s))], end
-                for form, probe in probes.items():
-                    delay = probe.time(some, rate)
-                    if turn:
-                        delays.setdefault((rate, form), []).append(delay)
-            for probe in probes.values():
-                probe.close()
+    with running_stack(events[-_LEARNED:]) as stack, ExitStack() as running:
+        forms = {}
+        for name in rivals.ECHOES:
+            forms[name], echo = rival(stack, name)
+            running.enter_context(echo)
+        forms[_OURS] = stack.settings
+        feed(stack, stack.add_worker(), events[:sent])
+        probes = {form: running.enter_context(closing(_Probe(own))) for form, own in forms.items()}
+        gc.freeze()
+        for turn, rate in enumerate(turns):
+            some, sent = events[sent : (end := sent + int(rate * run_s))], end
+            for form, probe in probes.items():
+                delay = probe.time(some, rate)
+                if turn:
+                    delays.setdefault((rate, form), []).append(delay)
     usual = {key: Delay(*map(median, zip(*own, strict=True))) for key, own in delays.items()}
     _show(usual, delays)
     return {
-        "ratio": round(usual[_JUDGED_RATE, "Echo"].median_ms / usual[_JUDGED_RATE, "Clickwake"].median_ms, 3),
+        "ratio": round(_echo_ms(usual, _JUDGED_RATE) / usual[_JUDGED_RATE, _OURS].median_ms, 3),
         "delays": [
             {"rate": rate, "form": form, "median_ms": round(own.median_ms, 2), "p99_ms": round(own.p99_ms, 2)}
             for (rate, form), own in usual.items()
@@ -134,12 +143,16 @@ def run(quick: bool) -> dict[str, Any]:
     }
 
 
+def _echo_ms(usual: dict[tuple[int, str], Delay], rate: int) -> float:
+    return min(usual[rate, name].median_ms for name in rivals.ECHOES)
+
+
 def _show(usual: dict[tuple[int, str], Delay], delays: dict[tuple[int, str], list[Delay]]) -> None:
-    figures = ("Median ms", "Least", "Most", "p99 ms", "Times the echo's")
+    figures = ("Median ms", "Least", "Most", "p99 ms", "Times the faster echo's")
     table = Table("Events/s", "Form", *(Column(header, justify="right") for header in figures))
     for (rate, form), delay in usual.items():
         medians_ms = [own.median_ms for own in delays[rate, form]]
-        times = delay.median_ms / usual[rate, "Echo"].median_ms
+        times = delay.median_ms / _echo_ms(usual, rate)
         cells = delay.median_ms, min(medians_ms), max(medians_ms), delay.p99_ms, times
         table.add_row(f"{rate:,}", form, *(f"{cell:.1f}" for cell in cells))
     Console(width=120).print(table)

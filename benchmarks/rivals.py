@@ -1,4 +1,4 @@
-"""The baselines of the live path, each a process: Bytewax, Quix Streams, and a bare echo.
+"""The baselines of the live path, each a process: Bytewax, Quix Streams, and a bare echo on two clients.
 
 Both frameworks only read Kafka and cut batches. A `Job` does the rest, and writes past their own sinks,
 which cost an object or two for every record.
@@ -8,8 +8,13 @@ import gc
 import sys
 from typing import Any
 
+import uvloop
+from aiokafka import AIOKafkaConsumer
+
 from benchmarks.apart import STREAMING, install_apart
+from core.kafka import connection
 from core.settings import Settings
+from stream.outlet import Outlet, Records
 
 # librdkafka would otherwise offer its metrics to the broker.
 _QUIET = {"enable.metrics.push": False}
@@ -102,7 +107,7 @@ def _quix(settings: Settings, graph: str) -> None:
     app.run()
 
 
-def _echo(settings: Settings) -> None:
+def _librdkafka_echo(settings: Settings) -> None:
     """Each message goes to the click topic as it is, as soon as it comes."""
     source, sink = consumer(settings, settings.topics.events[0]), producer(settings, linger_ms=0)
     while True:
@@ -112,6 +117,25 @@ def _echo(settings: Settings) -> None:
             sink.poll(0)
 
 
+def _aiokafka_echo(settings: Settings) -> None:
+    """Slower code, but one request carries all the partitions, where librdkafka sends one for each."""
+
+    async def echo() -> None:
+        outlet, options = Outlet(settings.kafka), connection(settings.kafka)
+        async with AIOKafkaConsumer(
+            *settings.topics.events, **options, auto_offset_reset="earliest"
+        ) as source:
+            while True:
+                fetched = [r for records in (await source.getmany(timeout_ms=1000)).values() for r in records]
+                records = Records([r.key for r in fetched], [r.value for r in fetched])
+                await outlet.publish({settings.topics.clicks: records})
+
+    uvloop.run(echo())
+
+
+FRAMEWORKS = {"Bytewax": _bytewax, "Quix Streams": _quix}
+ECHOES = {"librdkafka echo": _librdkafka_echo, "aiokafka echo": _aiokafka_echo}
+
 if __name__ == "__main__":
     install_apart(*STREAMING)
-    {"Bytewax": _bytewax, "Quix Streams": _quix, "Echo": _echo}[sys.argv[1]](Settings.load(), *sys.argv[2:])
+    (FRAMEWORKS | ECHOES)[sys.argv[1]](Settings.load(), *sys.argv[2:])

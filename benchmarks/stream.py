@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from typing import Any
 
+from redis import Redis
 from rich.console import Console
 from rich.table import Column, Table
 
@@ -16,6 +17,7 @@ from benchmarks import workloads
 from benchmarks.apart import STREAMING, install_apart
 from benchmarks.harness import Drain, drain, feed, rival, running_stack
 from benchmarks.rival_job import GRAPHS, Memory, kept_steps
+from benchmarks.rivals import FRAMEWORKS
 from benchmarks.verdict import Expected, compare, expect
 from benchmarks.waiting import wait_for
 from clickwake.local.stack import Stack
@@ -72,7 +74,9 @@ def run(quick: bool) -> dict[str, Any]:
             event.user = event.user and name[0] + event.user
     learned = chain.from_iterable(log[-_LEARNED:] for log in logs.values())
     with running_stack(learned) as stack, ExitStack() as running:
-        rivals = [_Rival(stack, host, graph) for graph in GRAPHS for host in ("Bytewax", "Quix Streams")]
+        # A snapshot of a million users would be charged to whichever form was being timed.
+        running.enter_context(Redis.from_url(stack.services["redis.url"].address)).config_set("save", "")
+        rivals = [_Rival(stack, host, graph) for graph in GRAPHS for host in FRAMEWORKS]
         for each in rivals:
             running.callback(each.child.start().kill)
         worker = stack.add_worker()
