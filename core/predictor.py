@@ -11,6 +11,7 @@ from core.features import Inputs, whole
 from core.history import Histories, Impressions
 from core.jit import compiled
 from core.kernel import Encoder, EncoderSpec, Sequences
+from core.refiner import PREFIX, Refiner
 from core.tokens import Int32s
 
 # Batches are cut to this many rows, so that what one stage writes is still in the cache for the next.
@@ -47,6 +48,7 @@ class Predictor:
         self._campaigns = weights["campaigns"]
         self._campaign_columns = padded(self._campaigns.T)[None]
         self._popularity = padded(weights["popularity"])
+        self._refiner = Refiner(weights) if any(name.startswith(PREFIX) for name in weights) else None
         self._encoder = None
         if bundle.design.encoder is not None:
             own = {name.removeprefix(_ENCODER): a for name, a in weights.items() if name.startswith(_ENCODER)}
@@ -59,7 +61,7 @@ class Predictor:
         """Each impression's click probability, and the members' majority vote."""
         calibration = self.bundle.calibration
         raw = self.log_odds(impressions)
-        return _decide(raw, calibration.slope, calibration.intercept, calibration.threshold)
+        return decide(raw, calibration.slope, calibration.intercept, calibration.threshold)
 
     def interests(self, histories: Histories, top: int) -> tuple[Int32s, Floats]:
         """The likeliest campaigns, best first: indices into `bundle.campaigns`, and probabilities."""
@@ -84,13 +86,20 @@ class Predictor:
         """Softmax inputs, a few rows at a time. The last column is for all other campaigns."""
         for rows in chunks(len(histories.start), min(CHUNK_ROWS, _CHUNK_SCORES // len(self._campaigns) + 1)):
             sequences = self.features.of_histories(histories.take(rows))
-            taste = pool(self._steps, *whole(sequences))[:, None]
-            if self._encoder is not None:
-                encoded = np.ascontiguousarray(self._encoder(sequences))
-                add_products(encoded.reshape(len(taste), 1, -1), self._mean_taste, taste)
-            scores = self._popularity[None].repeat(len(taste), axis=0)
-            add_products(taste, self._campaign_columns, scores[:, None])
+            tastes = self.tastes(sequences)
+            scores = self._popularity[None].repeat(len(tastes), axis=0)
+            add_products(tastes[:, None], self._campaign_columns, scores[:, None])
+            if self._refiner is not None:
+                self._refiner.correct(scores, tastes, sequences)
             yield rows, scores[:, : len(self._campaigns)]
+
+    def tastes(self, sequences: Sequences) -> Floats:
+        """For each history, the vector whose product with a campaign's is the leaning towards it."""
+        tastes = pool(self._steps, *whole(sequences))
+        if self._encoder is not None:
+            encoded = np.ascontiguousarray(self._encoder(sequences))
+            add_products(encoded.reshape(len(tastes), 1, -1), self._mean_taste, tastes[:, None])
+        return tastes
 
     def _heads(self, inputs: Inputs) -> Floats:
         rows = len(inputs.numbers)
@@ -113,9 +122,7 @@ def chunks(rows: int, size: int) -> Iterator[slice]:
 
 
 @compiled
-def _decide(
-    raw: Floats, slope: float, intercept: float, threshold: float
-) -> tuple[Floats, NDArray[np.bool_]]:
+def decide(raw: Floats, slope: float, intercept: float, threshold: float) -> tuple[Floats, NDArray[np.bool_]]:
     """The members' mean, and their majority. The mean breaks a tie."""
     rows, members = raw.shape
     p, vote = np.empty(rows, np.float32), np.empty(rows, np.bool_)

@@ -21,7 +21,7 @@ from core.jit import compiled
 from core.kernel import Encoder
 from core.kernel.vectors import LANES, Array, Index, Total, Vector, loop, vectorized
 from core.pool import Rows
-from core.predictor import MakeEncoder, Predictor, _decide
+from core.predictor import MakeEncoder, Predictor, decide
 from core.rates import RATES
 from core.steps import Indices
 from core.vocabulary import AD, UNKNOWN, Keys, Slots, Vocabulary, find
@@ -123,7 +123,7 @@ class RankingPredictor(Predictor):
         raw = _log_odds(terms, variants, users.tastes[user : user + 1], rows, *ads[1:], *weights)
         calibration = self.bundle.calibration
         places = _best(raw, math.copysign(1, calibration.slope), ads.keys, rows, min(top, len(rows)))
-        p, _ = _decide(raw[places, None], calibration.slope, calibration.intercept, calibration.threshold)
+        p, _ = decide(raw[places, None], calibration.slope, calibration.intercept, calibration.threshold)
         return rows[places], p
 
 

@@ -33,6 +33,7 @@ def until_no_better(
     *,
     patience: int,
     section: str,
+    min_gain: float = _MIN_GAIN,
     on_progress: Progress | None = None,
     on_check: OnCheck | None = None,
 ) -> tuple[Learner[Net], float]:
@@ -48,7 +49,7 @@ def until_no_better(
             on_progress(f"Epoch {done:.3g}: validation loss {loss:.4f}")
         if on_check:
             on_check(done, loss)
-        failures = 0 if loss < best_loss * (1 - _MIN_GAIN) else failures + 1
+        failures = 0 if loss < best_loss * (1 - min_gain) else failures + 1
         if loss < best_loss:
             best, best_loss = (learner.fork(), done), loss
         if failures >= patience and learner.updates >= _MIN_UPDATES:

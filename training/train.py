@@ -24,6 +24,7 @@ from training.loop import OnCheck, Progress, batches, earlier_and_later, seeded,
 from training.losses import learner_of, whole_loss
 from training.metrics import Reals, click_metrics, interest_outcomes
 from training.network import Network
+from training.refiner import refined
 
 MIN_OF_EACH_LABEL = 10
 
@@ -111,7 +112,13 @@ class _Run:
             self._learn(learner, self.data.sample(mixed, self.kept_share, self.random))
             predictor = self._finished(learner, np.arange(len(clicked)))
         calibration = Calibration(slope, self._intercept(predictor, slope), threshold)
-        return replace(predictor.bundle, calibration=calibration, summary=summary)
+        bundle = self._refined(predictor) if self.recipe.refit else predictor.bundle
+        return replace(bundle, calibration=calibration, summary=summary)
+
+    def _refined(self, predictor: Predictor) -> Bundle:
+        clicks = np.flatnonzero(self.examples.clicked)
+        histories = self.examples.impressions.histories.take(clicks)
+        return refined(predictor, histories, self.data.campaigns[clicks], self.random)
 
     def _learn_until_no_better(self, on_check: OnCheck | None) -> tuple[Learner[Network], float]:
         learner = self._learner()
@@ -168,7 +175,8 @@ class _Run:
             "rates.keys": features.rates.vocabulary.keys,
             "rates.tallies": features.rates.tallies,
         }
-        record = self.recipe.model_dump(mode="json")
+        # `evaluate --folds` trains by this record, perhaps on a machine with no GPU.
+        record = self.recipe.model_dump(mode="json", exclude={"gpu"})
         return Predictor(
             Bundle(design_of(self.recipe), self.data.campaign_names, arrays, record, Calibration(), Summary())
         )
