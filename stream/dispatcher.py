@@ -74,11 +74,11 @@ class Dispatcher:
 
     def start(self, job: Job) -> None:
         if job.lease.ended:
-            job.updated.set()
+            job.made_way.set()
             return
         task = self._tasks.create_task(self._process(job, self._running[-1] if self._running else None))
         task.add_done_callback(self._running.remove)
-        task.add_done_callback(lambda _: job.updated.set())
+        task.add_done_callback(lambda _: job.made_way.set())
         self._running.append(task)
 
     async def finish(self) -> None:
@@ -108,7 +108,7 @@ class Dispatcher:
         while True:
             for job in await self._health.patiently(self._fetch):
                 await deliver(job)
-                await job.updated.wait()
+                await job.made_way.wait()
                 while len(self._running) >= _IN_FLIGHT:
                     await asyncio.wait(self._running[:1])
 

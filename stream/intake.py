@@ -124,9 +124,14 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
             self._consumer.seek(partition, offset)
 
     async def fetch(self, timeout_s: float) -> Fetch:
-        """Whatever has arrived, on all partitions together."""
+        """Whatever has arrived, on all partitions together. Only a backlog is fetched ahead."""
+        consumer = self._consumer
         async with asking(timeout_s=None):
-            fetch: Fetch = await self._consumer.getmany(timeout_ms=timeout_s * 1000)
+            consumer.resume(*consumer.paused())
+            fetch: Fetch = await consumer.getmany(timeout_ms=timeout_s * 1000)
+            if 0 < sum(map(len, fetch.values())) < self._settings.worker.max_batch:
+                # A fetch now would bring the next few messages, and hold the rest back for a whole batch.
+                consumer.pause(*consumer.assignment())
         return fetch
 
     async def positions(self) -> Offsets:

@@ -24,13 +24,16 @@ from stream.outputs import Outputs
 from stream.pulse import Pulse
 from stream.scoring import Scores
 
+# A smaller batch is mostly fixed cost, so starting the next beside it would only delay both.
+_WORTH_OVERLAPPING = 512
+
 
 @dataclass(eq=False)
 class Job:
     batch: Batch
     lease: Lease
-    updated: asyncio.Event = field(default_factory=asyncio.Event)
-    """Set once the job is through with Redis, so that the next may begin."""
+    made_way: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the next may begin, which is never before this one is through with Redis."""
 
 
 class Pipeline:
@@ -77,7 +80,8 @@ class Pipeline:
                 self._store, journal, pseudonyms, batch, lease.marks, self.retention, self._health
             )
         lease.applied |= batch.ends
-        job.updated.set()
+        if len(batch) >= _WORTH_OVERLAPPING:
+            job.made_way.set()
         if batch.rebuilding:
             await _after(previous)
             lease.overgrown |= update.overgrown
@@ -90,6 +94,7 @@ class Pipeline:
 
         with metrics.STAGE_SECONDS.labels("score").time():
             scored = await patiently(lambda: self._score(events, update))
+        job.made_way.set()
 
         with metrics.STAGE_SECONDS.labels("publish").time():
             records = {
