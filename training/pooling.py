@@ -11,7 +11,6 @@ from core.dense import Floats, pool
 from core.features import Bags
 from core.jit import compiled
 from core.kernel.vectors import LANES, Array, loop, vectorized
-from core.tokens import Int32s
 
 
 def fused(values: Tensor) -> bool:
@@ -37,7 +36,7 @@ class _Pool(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, d_sums: Tensor) -> tuple[Tensor, None]:
         d_table = np.zeros(context.shape, np.float32)
-        _scatter(d_sums.contiguous().numpy(), *context.bags, d_table)
+        _scatter(d_sums.contiguous().numpy(), context.bags, d_table)
         return torch.from_numpy(d_table), None
 
 
@@ -52,5 +51,5 @@ def _add_to_rows(d_sums: Array, tokens: Array, weights: Array, offsets: Array, d
 
 
 @compiled
-def _scatter(d_sums: Floats, tokens: Int32s, weights: Floats, offsets: Int32s, d_table: Floats) -> None:
-    _add_to_rows(d_sums, tokens, weights, offsets, d_table)
+def _scatter(d_sums: Floats, bags: Bags, d_table: Floats) -> None:
+    _add_to_rows(d_sums, bags.tokens, bags.weights, bags.offsets, d_table)

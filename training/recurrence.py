@@ -43,6 +43,7 @@ class Passes(NamedTuple):
 
 def fused_outputs(lstm: nn.Module, values: Tensor, passes: Passes) -> Tensor:
     """Return `[wanted, units]` for a one-layer `nn.LSTM`, given its distinct inputs."""
+    recurrent: Tensor
     inputs, recurrent, input_bias, recurrent_bias = lstm.parameters()
     units = recurrent.shape[1]
     projected = functional.linear(values, inputs, input_bias + recurrent_bias)

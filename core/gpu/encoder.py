@@ -88,7 +88,7 @@ class GpuEncoder:
                 batch.tokens, self._table, batch.steps, mode="sum", include_last_offset=True
             )
             # A launch goes to the thread's current device, wherever its tensors are.
-            with torch.cuda.device_of(encoded):
+            with torch.cuda.device_of(encoded):  # type: ignore[no-untyped-call]
                 launch = recur[triton.cdiv(n_rows, TILE), len(self._plan[0])]
                 launch(batch.histories, embedded, *self._plan, *self._weights, encoded, n_rows, *self._sizes)
         sides = encoded[..., : self.spec.units]
