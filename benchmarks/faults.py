@@ -22,7 +22,8 @@ from benchmarks.harness import running_stack
 from benchmarks.mishaps import FAULTS, SESSION_TIMEOUT_S, Fault, Rig
 from benchmarks.verdict import judge
 from benchmarks.waiting import wait_for
-from clickwake.local.stack import Stack, Worker
+from clickwake.local.roles import Worker
+from clickwake.local.stack import Stack
 from clickwake.simulator import Traffic, simulate
 from clickwake.topics import Reader, Sender
 from core.errors import ClickwakeError, OutageError

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from benchmarks.waiting import wait_for
 from clickwake.local import Child
-from clickwake.local.stack import Stack, Worker, isolated
+from clickwake.local.roles import Worker
+from clickwake.local.stack import Stack, isolated
 from clickwake.topics import Sender
 from core.errors import ClickwakeError
 from core.events import Event

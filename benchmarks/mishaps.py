@@ -10,7 +10,8 @@ from typing import NamedTuple
 from redis import Redis
 
 from clickwake.local import Child
-from clickwake.local.stack import Stack, Worker
+from clickwake.local.roles import Worker
+from clickwake.local.stack import Stack
 
 SESSION_TIMEOUT_S = 6
 _LEAST_WORKERS = 3

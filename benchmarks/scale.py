@@ -17,7 +17,8 @@ from benchmarks.datasets import msnbc_events
 from benchmarks.harness import Drain, drain, feed, running_stack
 from benchmarks.workloads import interleaved
 from clickwake.local import Child
-from clickwake.local.stack import Stack, Worker, isolated
+from clickwake.local.roles import Worker
+from clickwake.local.stack import Stack, isolated
 from clickwake.simulator import Traffic, simulate
 from core.events import Event
 from core.kafka import ensure_topics

@@ -114,7 +114,7 @@ def run(quick: bool) -> dict[str, Any]:
 
 
 def _check(form: str, settings: Settings, expected: Expected) -> None:
-    verdict = compare(settings, expected)
+    verdict = compare(settings, expected, rival=form != _OURS)
     if verdict.lost or verdict.wrong:
         raise ClickwakeError(f"{form} differs from `score`: {verdict.lost[:3]} {verdict.wrong[:3]}")
 

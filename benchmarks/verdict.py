@@ -45,7 +45,8 @@ def expect(settings: Settings, events: Sequence[Event]) -> Expected:
     )
 
 
-def compare(settings: Settings, expected: Expected) -> Verdict:
+def compare(settings: Settings, expected: Expected, *, rival: bool = False) -> Verdict:
+    """A `rival` rounds differently, so campaigns that are level within the tolerance may swap."""
     lost, wrong, published = set(expected.clicks), [], 0
     for _, click in read(settings, settings.topics.clicks, ClickPrediction):
         assert click is not None
@@ -56,7 +57,7 @@ def compare(settings: Settings, expected: Expected) -> Verdict:
 
     last = dict(read(settings, settings.topics.interests, InterestPrediction))
     for user in last.keys() | expected.interests.keys():
-        if not _same_interest(last.get(user), expected.interests.get(user)):
+        if not _same_interest(last.get(user), expected.interests.get(user), rival):
             wrong.append(f"{last.get(user)} should be {expected.interests.get(user)}")
     return Verdict(len(expected.clicks), published, sorted(lost), wrong)
 
@@ -75,12 +76,13 @@ def _same_click(got: ClickPrediction, want: ClickPrediction | None) -> bool:
     return msgspec.structs.replace(got, p_click=want.p_click) == want
 
 
-def _same_interest(got: InterestPrediction | None, want: InterestPrediction | None) -> bool:
+def _same_interest(got: InterestPrediction | None, want: InterestPrediction | None, rival: bool) -> bool:
     if got is None or want is None:
         return got is want
     if got == want:
         return True
-    # Two campaigns that are level within the tolerance may come in either order.
+    if not rival and [c.campaign for c in got.campaigns] != [c.campaign for c in want.campaigns]:
+        return False
     shares = {c.campaign: c.p for c in want.campaigns}
     named = [shares.get(c.campaign, want.campaigns[-1].p) for c in got.campaigns]
     labels = [(r.user, r.ts, r.model, len({c.campaign for c in r.campaigns})) for r in (got, want)]

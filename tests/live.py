@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from redis import Redis
 
 from benchmarks.verdict import judge
-from clickwake.local.stack import Worker
+from clickwake.local.roles import Worker
 from clickwake.topics import Reader, Sender
 from core.events import Browse, Impression
 from core.kafka import ensure_topics

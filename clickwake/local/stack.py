@@ -95,7 +95,7 @@ class Stack:
     @property
     def roles(self) -> list[Child]:
         """Those that start with the stack, which workers do not."""
-        children = self.loader, self.ledger, self.archiver, self.api and self.api.child
+        children = self.loader, self.ledger, self.archiver, self.api.child if self.api else None
         return [child for child in children if child is not None]
 
     def __enter__(self) -> Self:

@@ -15,7 +15,7 @@ from core.dense import Floats
 from core.errors import ClickwakeError
 from core.gpu.lstm import TILE, recur
 from core.kernel import Encoder, EncoderSpec, Sequences
-from core.kernel.encoder import _well_formed
+from core.kernel.encoder import well_formed
 from core.kernel.weights import read_towers
 
 log = logging.getLogger(__name__)
@@ -71,7 +71,7 @@ class GpuEncoder:
     def send(self, sequences: Sequences) -> Batch:
         """Check the sequences, and copy them to the device in one piece."""
         tokens, steps, bounds = (array.astype(np.int32) for array in sequences)
-        if not _well_formed(tokens, steps, bounds, len(self._table)):
+        if not well_formed(tokens, steps, bounds, len(self._table)):
             raise ClickwakeError("These sequences cannot be encoded. Make them with this model's vocabulary.")
         lengths = np.diff(bounds)
         rows = np.argsort(-lengths)

@@ -33,7 +33,7 @@ class Encoder:
     def __call__(self, sequences: Sequences) -> Floats:
         # Copies are all of one type to numba, so a read-only or strided array compiles nothing new.
         tokens, steps, bounds = (array.astype(np.int32) for array in sequences)
-        if not _well_formed(tokens, steps, bounds, self._n_tokens):
+        if not well_formed(tokens, steps, bounds, self._n_tokens):
             raise ClickwakeError(
                 f"These sequences cannot be encoded: tokens must lie from 0 to {self._n_tokens - 1}, and "
                 "offsets must rise within the array they point into. Make them with this model's vocabulary."
@@ -83,7 +83,7 @@ def _aligned_copy(array: NDArray[Any]) -> Floats:
 
 
 @compiled
-def _well_formed(
+def well_formed(
     tokens: NDArray[np.int32], steps: NDArray[np.int32], bounds: NDArray[np.int32], n_tokens: int
 ) -> bool:
     """The kernel checks no bounds, so everything it will use as an index is checked here."""

@@ -233,7 +233,7 @@ class Ranker(AsyncExitStack):
         POOL_ADS.set(len(self._stock.pool))
         if self._health.not_serving != STOPPING:
             unread = self._settings.mysql.url and self._stock.pool is UNREAD
-            absence = self._stock.absence() if unread else None
+            absence: ClickwakeError | None = self._stock.absence() if unread else None
             absence = absence if self._clicks.arm(None) else self._clicks.absence()
             self._health.not_serving = str(absence) if absence else None
 

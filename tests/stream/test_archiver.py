@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from msgspec.structs import replace
 
-from clickwake.local.stack import role
+from clickwake.local.roles import role
 from clickwake.topics import Sender
 from core.archive import Archive
 from core.archive.store import Store

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clickwake.local.stack import role
+from clickwake.local.roles import role
 from clickwake.local.triton import Triton
 from core.bundle import ARRAYS, Calibration
 from core.health import Health

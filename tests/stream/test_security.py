@@ -9,7 +9,7 @@ from contextlib import ExitStack, aclosing
 import pytest
 
 from chain.intake import Intake
-from clickwake.local.stack import role
+from clickwake.local.roles import role
 from clickwake.topics import Sender
 from core.archive import Archive
 from core.events import Browse, Consent

@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from chain.keys import Absent, Keys
 from chain.reader import Reader as Ledger
 from chain.rows import Secrets, unseal
-from clickwake.local.stack import Stack, isolated, role
+from clickwake.local.roles import role
+from clickwake.local.stack import Stack, isolated
 from clickwake.topics import Reader
 from core.archive import Archive
 from core.catalogue import Catalogue

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from clickwake.local.stack import Stack, role
+from clickwake.local.roles import role
+from clickwake.local.stack import Stack
 from core.archive import Archive
 from core.events import Click, Impression
 from core.registry import Registry
