@@ -8,9 +8,9 @@ from msgspec import Meta, Struct
 from clickwake.api.calls import Call, Calls
 from clickwake.api.ranking import Top
 from clickwake.api.taxonomies import CONTENT_1, Taxonomies
-from core.events import MAX_LONG_TEXT, MAX_TAGS, MAX_TCF, MAX_TEXT, Privacy
+from core.events import MAX_LONG_TEXT, MAX_TAGS, MAX_TCF, MAX_TEXT
 from core.settings.api import Api
-from stream.ranking.messages import MAX_BLOCKED, Ranking, RankRequest
+from stream.ranking.messages import MAX_BLOCKED, Ranking, RankRequest, Signals
 
 calls = Calls("Ranking", "ranking")
 
@@ -131,12 +131,12 @@ def rank_requests(bid: BidRequest, settings: Api, taxonomies: Taxonomies, top: i
     ]
 
 
-def _privacy(user: User, device: Device, regs: Regs) -> Privacy:
+def _privacy(user: User, device: Device, regs: Regs) -> Signals:
     """Before 2.6 these signals were extensions, where many exchanges still put them. Either place counts."""
     places = regs, regs.ext or RegsExt()
     # No GPP string is decoded, so any may hold a refusal.
     opted_out = any(_set(own.gpc) or own.gpp or (own.us_privacy or "")[2:3] in ("Y", "y") for own in places)
-    return Privacy(
+    return Signals(
         gdpr=any(_set(own.gdpr) for own in places),
         tcf=user.consent or (user.ext or UserExt()).consent or None,
         coppa=any(_set(own.coppa) for own in places),

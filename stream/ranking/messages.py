@@ -17,6 +17,10 @@ Top = Annotated[int, Meta(ge=1, le=MAX_TOP)]
 Service = Literal["redis", "triton", "mysql"]
 
 
+class Signals(Privacy, frozen=True, forbid_unknown_fields=True):
+    """An event's privacy signals. Any other is an error, since it might be a refusal."""
+
+
 class RankRequest(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     """An ad slot to fill, described as its impression will be."""
 
@@ -31,7 +35,7 @@ class RankRequest(Struct, kw_only=True, forbid_unknown_fields=True, gc=False):
     """An ad with any of these categories is left out."""
     allowed: Annotated[frozenset[Text], Meta(max_length=MAX_BLOCKED)] | None = None
     """If given, so is an ad with none of these."""
-    privacy: Privacy | None = None
+    privacy: Signals | None = None
     top: Top = 10
     deadline_ms: Annotated[int, Meta(ge=1, le=MAX_DEADLINE_MS)] | None = None
 
