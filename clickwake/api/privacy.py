@@ -106,10 +106,15 @@ def access(call: Call, body: Access) -> dict[str, Any]:
 
 @calls.post("/privacy/receipt")
 def receipt(call: Call, body: Subject) -> Issued:
-    """A user's records, with the proof that the chain has anchored them."""
+    """A user's records, with the proof that the chain has anchored them.
+
+    They are in the clear, so the ledger records this as an access.
+    """
     settings = call.services.settings
     with Reader(settings) as reader:
-        return Issued(*receipts.issue(reader, Pseudonyms(settings.privacy).of(body.user).hex()))
+        issued = Issued(*receipts.issue(reader, Pseudonyms(settings.privacy).of(body.user).hex()))
+    Requests(settings, body.user, 0, lambda _: None).note_access()
+    return issued
 
 
 @calls.post("/ledger/verify")

@@ -148,13 +148,18 @@ def test_a_user_is_protected_exported_given_a_receipt_and_erased(live, call):
     def privacy(request, **fields):
         return call("privacy", "POST", f"/v1/privacy/{request}", {"user": "planted"} | fields)
 
+    def looks():
+        return sum(record["kind"] == "access" for _, record in live.read(live.topics.privacy))
+
     browsed(live, call, "planted")
     assert privacy("protect", fields={"email": "p@example.org"}, wait_s=60).json()["done"]
     held = privacy("access", logs=False).json()
     assert len(held["history"]) == 5
     assert held["ledger"][0]["fields"] == {"email": "p@example.org"}
 
+    looked = looks()
     receipt = eventually(lambda: privacy("receipt").json().get("receipt"))
+    assert looks() == looked + 1
     assert "p@example.org" in call("privacy", "POST", "/v1/ledger/verify", receipt).json()["records"][0]
     receipt["entries"][0]["record"] += " "
     assert "is false" in call("privacy", "POST", "/v1/ledger/verify", receipt).json()["error"]
