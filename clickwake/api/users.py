@@ -11,9 +11,10 @@ from fastapi import HTTPException, Path
 from msgspec import Struct
 
 from clickwake.api.calls import Call, Calls
-from clickwake.api.lookout.dead_letters import letter_at, users_in
+from clickwake.api.lookout.dead_letters import letter_at
 from clickwake.api.privacy import Subject
 from clickwake.api.services import AS_OF_MS
+from clickwake.privacy.letters import users_in
 from clickwake.privacy.looks import record_look
 from core.ads import Ad
 from core.consent import Standing
@@ -48,7 +49,7 @@ class Profile(Struct, kw_only=True):
     """Null for now. A history too old for the model to read today is shown as it stood at its last step."""
     ranking: Ranking | None
     ads: list[Ad]
-    """Those of the ranking, as the catalogue has them."""
+    """Those of the ranking, as the catalogue has them. Empty while MySQL is down."""
     explanation: Explanation | None
     interests: Interests | None
     recommendations: Recommendations | None
@@ -80,12 +81,16 @@ def profile(call: Call, body: Look) -> Profile:
         )
     else:
         explanation, absent["explanation"] = None, absent.get("ranking", "The catalogue has no active ad.")
+    try:
+        ads = [ad for ad in map(services.catalogue.ads.get, ranked) if ad]
+    except ClickwakeError as error:
+        ads, absent["ads"] = [], str(error)
     return Profile(
         user=user,
         consent=known.standing if known else None,
         as_of_ms=AS_OF_MS.get(),
         ranking=ranking,
-        ads=[ad for ad in map(services.catalogue.ads.get, ranked) if ad],
+        ads=ads,
         explanation=explanation,
         interests=part("interests", partial(ranker.interests, user, TOP)),
         recommendations=part("recommendations", partial(ranker.recommend, user, TOP)),

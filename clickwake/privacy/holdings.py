@@ -1,17 +1,16 @@
 """Everything that is held on one user, store by store."""
 
 import asyncio
-import re
 from collections.abc import Iterator
 from contextlib import aclosing, suppress
 from functools import reduce
 from typing import Any
 
-import msgspec
 from aiokafka import ConsumerRecord
 from msgspec import Raw, Struct
 
 from chain.reader import Reader as Ledger
+from clickwake.privacy.letters import letter_in, users_in
 from clickwake.topics import Reader
 from core import steps
 from core.archive import Archive
@@ -129,10 +128,6 @@ def _events(settings: Settings, user: str) -> Iterator[str]:
 
 
 def _dead_letters(settings: Settings, user: str) -> Iterator[DeadLetter]:
-    """A refused message cannot be decoded, so it is theirs if it shows their id under the user's field."""
-    field = re.escape(settings.mapping.fields.get("user", "user").rpartition(".")[2]).encode()
-    text = re.escape(msgspec.json.encode(user)[1:-1])
-    names = re.compile(rb'"%b"\s*:\s*(?:"%b"|%b\s*[,}])' % (field, text, text)).search
     with Reader(settings, settings.topics.dead_letters) as reader:
-        letters = (msgspec.json.decode(record.value, type=DeadLetter) for record in reader.drain())
-        yield from (letter for letter in letters if names(letter.message or b""))
+        letters = (letter_in(record.value) for record in reader.drain())
+        yield from (letter for letter in letters if letter and user in users_in(letter, settings))

@@ -1,15 +1,13 @@
 """The tail of the dead-letter topic, without the messages themselves."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
-import msgspec
 from aiokafka import TopicPartition
 from msgspec import Struct
 
+from clickwake.privacy.letters import letter_in
 from clickwake.topics import Reader
 from core.settings import Settings
 from stream.dead_letters import DeadLetter
@@ -18,7 +16,6 @@ SAMPLE = 200
 LATEST = 20
 
 _MAX_SAMPLE_BYTES = 16 * 2**20
-_decode = msgspec.json.Decoder(DeadLetter).decode
 
 
 class Refusal(Struct):
@@ -53,26 +50,14 @@ def sample(settings: Settings) -> DeadLetters:
 
 def letter_at(settings: Settings, partition: int, offset: int) -> DeadLetter | None:
     topic = settings.topics.dead_letters
-    with Reader(settings, topic, from_start=False) as reader, suppress(ValueError):
-        return _decode(reader.value_at(TopicPartition(topic, partition), offset) or b"")
-    return None
-
-
-def users_in(letter: DeadLetter, settings: Settings) -> set[str]:
-    """A refused message cannot be decoded, so these are whatever stands under the user's field."""
-    field = re.escape(settings.mapping.fields.get("user", "user").rpartition(".")[2]).encode()
-    users = set()
-    for value in re.findall(rb'"%b"\s*:\s*("(?:[^"\\]|\\.)+"|-?\d+)' % field, letter.message or b""):
-        with suppress(ValueError):
-            users.add(str(msgspec.json.decode(value)))
-    return users
+    with Reader(settings, topic, from_start=False) as reader:
+        return letter_in(reader.value_at(TopicPartition(topic, partition), offset))
 
 
 def _refusals(reader: Reader) -> Iterator[Refusal]:
     read_bytes = 0
     for record in reader.latest(max(LATEST, math.ceil(SAMPLE / reader.partitions))):
-        with suppress(ValueError):  # Others may have written to the topic.
-            letter = _decode(record.value or b"")
+        if letter := letter_in(record.value):
             yield Refusal(
                 record.partition, record.offset, record.timestamp, letter.topic, letter.field, letter.reason
             )

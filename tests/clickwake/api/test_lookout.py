@@ -12,7 +12,6 @@ from core.catalogue import Catalogue
 from core.errors import OutageError
 from core.settings import Settings
 from stream.batch import Batch
-from stream.dead_letters import DeadLetter
 from stream.outlet import Records
 from stream.pulse import Pulse
 
@@ -70,11 +69,6 @@ def test_only_the_tail_of_the_dead_letters_is_read(live):
     partition = found.latest[0].partition
     assert dead_letters.letter_at(live.settings, partition, 3).reason == "3"
     assert [dead_letters.letter_at(live.settings, partition, offset) for offset in (1000, 1001)] == [None] * 2
-
-
-def test_a_broken_message_still_names_its_users():
-    letter = DeadLetter("t", 0, 0, "", value='[{"user": "a\\"b"}, {"user":42}, {"user":"\\x"}, {"user": "cut')
-    assert dead_letters.users_in(letter, Settings.load()) == {'a"b', "42"}
 
 
 def test_silent_services_are_reported_down_in_time(monkeypatch):
