@@ -65,7 +65,7 @@ class Requests:
         self._report(f"The user {'may be' if grants else 'is not'} profiled from now on.")
         self._await_ledger(record_id, "The ledger has recorded it.", event.ts)
 
-    def erase(self, *, await_archive: bool = True) -> None:
+    def erase(self) -> None:
         event = Erase(id=uuid4().hex, user=self._user, ts=self._next_ms(past_history=True))
         record_id = self._through_workers(event, "erase")
         self._report("The history and the interest record are erased.")
@@ -75,8 +75,7 @@ class Requests:
             self._report(f"Later events have begun a new history, with {len(newer):,} so far. It is kept.")
         self._await_ledger(record_id, "The ledger destroyed the user's key, and recorded that it did.")
         self._await_catalogue()
-        if await_archive:
-            self._await_archive(event.ts)
+        self._await_archive(event.ts)
 
     def protect(self, fields: Mapping[str, str]) -> None:
         if len(msgspec.json.encode(fields)) > MAX_PROTECTED_BYTES:

@@ -71,10 +71,9 @@ class Items(Generic[Item]):
             )
         return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
 
-    def count(self, *, campaign: str | None = None, search: str | None = None) -> int:
-        where, values = _filter(campaign, search)
+    def count(self) -> int:
         with self._pool.connection() as database:
-            return int(database.query(f"SELECT COUNT(*) FROM {self.table} WHERE {where}", *values)[0][0])
+            return int(database.query(f"SELECT COUNT(*) FROM {self.table}")[0][0])
 
     def put_since(self, database: Database, version: int) -> list[Item]:
         return self._select(database, "version > %s", version)

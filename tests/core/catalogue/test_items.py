@@ -25,7 +25,7 @@ def test_ids_are_opaque_in_any_script_and_page_in_order(catalogue):
     ids = ["a", "A", "a ", "á", "a\0", "%s", "'; --\\", "运动鞋", "😀" * 1024, "😀" * 1023 + "x"]
     catalogue.ads.put(ad(id, campaign=id) for id in ids)
     assert [catalogue.ads.get(id) for id in ids] == [ad(id, campaign=id) for id in ids]
-    assert all(catalogue.ads.count(campaign=id) == 1 for id in ids)
+    assert all(len(catalogue.ads.page(campaign=id).items) == 1 for id in ids)
     seen, after = [], None
     while (page := catalogue.ads.page(after, 3)).next:
         seen, after = seen + page.items, page.next
@@ -50,7 +50,7 @@ def test_search_takes_words_as_they_are_in_either_case(catalogue):
         ["2"],
     ]
     assert found("off", campaign="d") == ["2"]
-    assert catalogue.products.count(search="twi") == 1
+    assert len(catalogue.products.page(search="twi").items) == 1
 
 
 def test_a_bad_item_stores_none_of_its_batch(catalogue):
