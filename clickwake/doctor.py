@@ -73,6 +73,7 @@ def provisioning(settings: Settings) -> Iterator[str]:
     yield "# For the privacy commands and the API"
     yield allow("Read", on(topic_configs(topics)))
     yield allow("Write", on([topics.events[0], topics.privacy]))
+    yield allow("Describe", f"--group {settings.kafka.group} --group {settings.ledger.group}")
     yield "# Only for send and resend"
     yield allow("Write", on(topics.events))
     yield "# Only for tail and resend"

@@ -5,7 +5,7 @@ from msgspec import Struct
 from core.events import LongText, Milliseconds, Text, Texts
 
 
-class Ad(Struct, frozen=True, kw_only=True, gc=False):
+class Ad(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=False):
     id: Text
     campaign: Text
     text: LongText | None = None
@@ -18,8 +18,12 @@ class Ad(Struct, frozen=True, kw_only=True, gc=False):
     """It is active from `starts`, up to but not at `ends`."""
     paused: bool = False
 
+    def __post_init__(self) -> None:
+        if self.starts and self.ends and self.ends <= self.starts:
+            raise ValueError("`ends` must be after `starts`")
 
-class Product(Struct, frozen=True, kw_only=True, gc=False):
+
+class Product(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, gc=False):
     id: Text
     """The `item` of its ratings."""
     title: LongText | None = None

@@ -10,7 +10,7 @@ from aiokafka import ConsumerRecord
 from msgspec import Raw, Struct
 
 from chain.reader import Reader as Ledger
-from clickwake.privacy.letters import letter_in, users_in
+from clickwake.privacy.letters import letter_in, shown_to
 from clickwake.topics import Reader
 from core import steps
 from core.archive import Archive
@@ -129,5 +129,6 @@ def _events(settings: Settings, user: str) -> Iterator[str]:
 
 def _dead_letters(settings: Settings, user: str) -> Iterator[DeadLetter]:
     with Reader(settings, settings.topics.dead_letters) as reader:
-        letters = (letter_in(record.value) for record in reader.drain())
-        yield from (letter for letter in letters if letter and user in users_in(letter, settings))
+        for record in reader.drain():
+            if (letter := letter_in(record.value)) and (own := shown_to(user, letter, settings)):
+                yield own

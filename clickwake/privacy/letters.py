@@ -31,3 +31,12 @@ def users_in(letter: DeadLetter, settings: Settings) -> set[str]:
         with suppress(ValueError):
             users.add(read_id(msgspec.json.decode(value)))
     return users
+
+
+def shown_to(user: str, letter: DeadLetter, settings: Settings) -> DeadLetter | None:
+    """As much of a letter as is this user's to see."""
+    users = users_in(letter, settings)
+    if user not in users:
+        return None
+    withheld = "the message is left out, as it may name others too"
+    return letter if len(users) == 1 else DeadLetter(letter.topic, letter.partition, letter.offset, withheld)

@@ -13,8 +13,8 @@ ADS = st.builds(
     id=IDS,
     campaign=st.just("c"),
     categories=CATEGORIES.map(tuple),
-    starts=st.none() | TIMES,
-    ends=st.none() | TIMES,
+    starts=st.none() | st.integers(T, T + 1),
+    ends=st.none() | st.integers(T + 2, T + 3),
     paused=st.booleans(),
 )
 CHANGES = st.lists(st.tuples(st.lists(ADS, max_size=12), st.lists(IDS, max_size=2)), max_size=4)

@@ -6,11 +6,12 @@ from collections.abc import Iterable
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
-from core.events import Browse, Click, Event
+from core.events import Browse, Click, Event, Impression
 from core.settings import Settings
 
 _CLICK = {
     "impression": pl.String,
+    "shown": pl.UInt64,
     "user": pl.UInt64,
     "ts": pl.Int64,
     "stated_ms": pl.Int64,
@@ -44,18 +45,24 @@ def dwell_classes(shown: pl.DataFrame, events: Iterable[Event], settings: Settin
 
 def _clicks(events: Iterable[Event]) -> pl.DataFrame:
     """Each with the time of its user's next page. The events may come in any order."""
-    clicks, page_users, pages_ms = [], array("Q"), array("q")
+    clicks, page_users, pages_ms, shown, viewers = [], array("Q"), array("q"), array("Q"), array("Q")
     for event in events:
         if type(event) is Browse:
-            page_users.append(xxh3_64_intdigest(event.user.encode()))
+            page_users.append(_hash(event.user))
             pages_ms.append(event.ts)
+        elif type(event) is Impression and event.user:
+            shown.append(_hash(event.id))
+            viewers.append(_hash(event.user))
         elif type(event) is Click:
-            user = xxh3_64_intdigest(event.user.encode()) if event.user else None
-            clicks.append((event.impression, user, event.ts, event.dwell_ms, event.converted))
+            known = _hash(event.impression), _hash(event.user) if event.user else None
+            clicks.append((event.impression, *known, event.ts, event.dwell_ms, event.converted))
 
     pages = pl.DataFrame({"user": page_users, "page_ms": pages_ms}, {"user": pl.UInt64, "page_ms": pl.Int64})
+    views = pl.DataFrame({"shown": shown, "viewer": viewers}, {"shown": pl.UInt64, "viewer": pl.UInt64})
     return (
         pl.DataFrame(clicks, _CLICK, orient="row")
+        .join(views, on="shown", how="left")
+        .with_columns(user=pl.coalesce("user", "viewer"))
         .sort("ts")
         .join_asof(
             pages.sort("page_ms"),
@@ -67,3 +74,7 @@ def _clicks(events: Iterable[Event]) -> pl.DataFrame:
             check_sortedness=False,
         )
     )
+
+
+def _hash(text: str) -> int:
+    return xxh3_64_intdigest(text.encode())

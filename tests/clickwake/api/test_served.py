@@ -106,6 +106,8 @@ def test_a_ranking_score_is_the_one_that_the_stream_gives_the_impression(live, c
 
 def test_a_change_to_the_catalogue_reaches_ranking(call):
     new = {"id": "new", "campaign": "c1"}
+    for fault in ({"active": False}, {"starts": now_ms() + 1, "ends": now_ms() - 1000}):
+        assert call("admin", "PUT", "/v1/ads", [new | fault]).status_code == 422
     call("admin", "PUT", "/v1/ads", [new])
     eventually(lambda: "new" in ids(ranked(call)))
     call("admin", "PUT", "/v1/ads", [new | {"paused": True}])

@@ -1,6 +1,6 @@
 import json
 
-from clickwake.privacy.letters import letter_in, users_in
+from clickwake.privacy.letters import letter_in, shown_to, users_in
 from core.settings import Settings
 from stream.dead_letters import DeadLetter
 
@@ -25,3 +25,12 @@ def test_an_event_in_clickwakes_own_shape_names_its_user_under_a_mapping_too():
 
 def test_what_is_no_letter_is_passed_over():
     assert [letter_in(value) for value in (None, b"\xff", b"{}")] == [None] * 3
+
+
+def test_an_export_leaves_out_a_message_that_names_someone_else_too():
+    alone = DeadLetter("events", 0, 1, "bad", value='{"user":"ann"}')
+    both = DeadLetter("events", 0, 2, "got bob", value='[{"user":"ann"},{"user":"bob"}]')
+    assert [shown_to(user, alone, Settings()) for user in ("ann", "bob")] == [alone, None]
+    shown = shown_to("ann", both, Settings())
+    assert shown.offset == 2
+    assert "bob" not in repr(shown)

@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from core import metrics
 from core.archive import write_archive
-from core.events import Browse, Click
+from core.events import Browse, Click, Impression
 from core.notes import RESULTS, Results
 from core.registry import Canary
 from core.settings.trainer import Trainer
@@ -125,18 +125,21 @@ def test_a_click_without_a_dwell_takes_it_from_its_users_next_page(settings):
         click("forgot the page", "bob"),
         click("stated", "cy", dwell_ms=3000),
         click("anonymous"),
+        click("by its impression"),
         click("bought", dwell_ms=5),
         click("bought", at_s=9, converted=True),
         click("undated", "dee", at_s=window_s),
         click("too late", "dee", at_s=window_s + 1),
     ]
     shown = pl.DataFrame({"impression": list({e.impression for e in events[len(pages) :]}), "times_ms": T})
+    events.append(Impression(id="by its impression", user="cy", ts=T, ad="a", campaign="c"))
     assert dict(dwell_classes(shown, events[::-1], settings).iter_rows()) == {
         "left at once": "accidental",
         "read": "browsed",
         "forgot the page": "unknown",
         "stated": "browsed",
         "anonymous": "unknown",
+        "by its impression": "accidental",
         "bought": "converted",
         "undated": "unknown",
     }
