@@ -26,7 +26,8 @@ def split(examples: Dated, new_after_ms: int, least: int, task: AnyTask = CLICK)
     """Hold out the latest of the new examples, leaving the candidate at least half of their evidence."""
     first_new = int(examples.times_ms.searchsorted(new_after_ms, "right"))
     new = len(examples) - first_new
-    telling = first_new + np.flatnonzero(task.evidence(examples)[first_new:])
+    evidence = task.evidence(examples)
+    telling = first_new + np.flatnonzero(evidence[first_new:])
     counts = {task.evidence_name: len(telling)}
     if task is CLICK:
         counts["without a click"] = new - len(telling)
@@ -41,6 +42,9 @@ def split(examples: Dated, new_after_ms: int, least: int, task: AnyTask = CLICK)
     # Evidence that has only just begun may lie wholly within that share.
     first = max(first, telling[len(telling) // 2])
     first = int(examples.times_ms.searchsorted(examples.times_ms[first]))
+    if evidence[:first].sum() < least // 2:
+        finding = f"Most of the {EXAMPLES[task.name]} have one time, so too few come before those held out."
+        return Check("Enough data", False, finding)
     return Split(examples.take(slice(first)), examples.take(slice(first, None)))
 
 

@@ -5,6 +5,7 @@ the next may be claimed once that file is released or stale. So no takeover repl
 """
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from threading import Event, Thread
@@ -27,7 +28,7 @@ def locked(folder: Folder, expiry_s: float) -> Iterator[Callable[[], None]]:
     """Gives a check to call before each write: a holder that was frozen may have lost the lock meanwhile."""
     earlier = folder.numbers(_TURNS)
     turn = max(earlier, default=0) + 1
-    own, last = f"{_TURNS}/{turn}", f"{_TURNS}/{turn - 1}"
+    own = f"{_TURNS}/{turn}"
     busy = BusyError(
         f"Another trainer is at work on {folder.location}. If it has died, try again in {expiry_s:g} s."
     )
@@ -43,8 +44,7 @@ def locked(folder: Folder, expiry_s: float) -> Iterator[Callable[[], None]]:
             except ClickwakeError as error:
                 log.warning("%s", error)
 
-    held = earlier and folder.get(last) != _RELEASED and (folder.age_s(last) or 0) < expiry_s
-    if held or not folder.claim(own):
+    if _held(folder, earlier, expiry_s) or not folder.claim(own):
         raise busy
     check()
     done, renewer = Event(), Thread(target=renew, daemon=True)
@@ -58,3 +58,17 @@ def locked(folder: Folder, expiry_s: float) -> Iterator[Callable[[], None]]:
         renewer.join()
         with suppress(ClickwakeError):
             folder.put(own, _RELEASED)
+
+
+def outwait_the_dead(folder: Folder, expiry_s: float) -> None:
+    """Returns once the lock is free, or has been held for so long that its holder must be alive."""
+    deadline_s = time.monotonic() + expiry_s
+    while time.monotonic() < deadline_s and _held(folder, folder.numbers(_TURNS), expiry_s):
+        time.sleep(min(expiry_s / 4, 1))
+
+
+def _held(folder: Folder, turns: list[int], expiry_s: float) -> bool:
+    if not turns:
+        return False
+    last = f"{_TURNS}/{turns[-1]}"
+    return folder.get(last) != _RELEASED and (folder.age_s(last) or 0) < expiry_s

@@ -16,7 +16,7 @@ from core.tasks import Task
 from training.tasks import TASKS
 from training.trainer import metrics
 from training.trainer import run as runs
-from training.trainer.lock import BusyError
+from training.trainer.lock import BusyError, outwait_the_dead
 from training.trainer.watch import watch
 
 log = logging.getLogger(__name__)
@@ -31,6 +31,8 @@ class _StoppedError(Exception):
 def once(settings: Settings) -> Iterator[runs.Outcome]:
     """A canary is settled first, so that this run can follow it with the next."""
     watch(settings)
+    # A job's retry starts sooner than its killed forerunner's lock lapses, and would pass for a success.
+    outwait_the_dead(Registry(settings.registry).folder, settings.trainer.lock_s)
     try:
         yield from _run_each(settings, TASKS)
     except BusyError as busy:
@@ -42,11 +44,13 @@ def _run_each(
     settings: Settings, tasks: Iterable[Task], check_stop: Callable[[], None] = lambda: None
 ) -> Iterator[runs.Outcome]:
     """One task's failure is raised only after the others have had their turn."""
-    failures = []
+    failures: list[str] = []
     for task in tasks:
         try:
             outcome = runs.run(settings, check_stop, task)
         except BusyError:
+            if failures:
+                break
             raise
         except ClickwakeError as error:
             failures.append(str(error))

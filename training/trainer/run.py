@@ -63,7 +63,9 @@ def run(settings: Settings, check_stop: Callable[[], None] = lambda: None, task:
 
         attempt = _Run(settings, task, go_on)
         outcome = attempt.finish()
-        attempt.note(ran_ms=now_ms())
+        # Nothing is scored until there is a click model, so a run that found too little puts off no other.
+        if task != "click" or attempt.pointer.current or attempt.state.tried_through_ms:
+            attempt.note(ran_ms=now_ms())
     if outcome.reason:
         if task != "click":
             outcome = outcome._replace(reason=f"{task.capitalize()}: {outcome.reason}")

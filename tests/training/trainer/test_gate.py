@@ -4,8 +4,11 @@ import msgspec
 import numpy as np
 import pytest
 
+from core.events import Rating
 from core.settings.trainer import Trainer
 from tests.training.trainer.traffic import RECIPE, before, day
+from training.rating.examples import label
+from training.rating.task import RATING
 from training.train import fit
 from training.trainer.evidence import ratio
 from training.trainer.gate import examine, split
@@ -69,6 +72,11 @@ def test_too_few_new_clicks_are_refused(examples):
     check = split(examples, day(11.5), 200)
     assert not check.passed
     assert "more clicks" in check.finding
+
+
+def test_ratings_imported_at_one_time_are_not_enough_data():
+    ratings = (Rating(id=f"r{n}", user=f"u{n}", item="i", rating=3, ts=day(n // 490)) for n in range(500))
+    assert "one time" in split(label(ratings), 0, 200, RATING).finding
 
 
 def test_the_standard_error_holds_when_a_users_impressions_are_alike():

@@ -16,7 +16,7 @@ from tests.training.trainer.traffic import RECIPE, between, day
 from training.click_task import CLICK
 from training.trainer import role
 from training.trainer import run as runs
-from training.trainer.lock import locked
+from training.trainer.lock import BusyError, locked
 from training.trainer.run import run
 from training.tuning import tune
 
@@ -68,11 +68,36 @@ def test_a_refused_first_model_never_becomes_current(
 
 def test_a_damaged_archive_is_a_failure_and_a_busy_lock_is_not(settings, overrides, registry, events):
     write_archive(settings, between(events, 4, 4.2))
-    with locked(registry.folder, 60):
-        assert "Another trainer" in cli.run("trainer", "--once", settings=overrides).stdout
+    with locked(registry.folder, 0.2):
+        brief = overrides | {"trainer.lock_s": "2"}
+        assert "Another trainer" in cli.run("trainer", "--once", settings=brief).stdout
     assert "more clicks" in cli.run("trainer", "--once", settings=overrides, code=3).stdout
     next(Path(settings.archive.location).glob("events/*/*.parquet")).write_bytes(b"torn")
     assert "damaged" in cli.refusal("trainer", "--once", settings=overrides)
+
+
+def test_a_retry_runs_although_the_killed_trainers_lock_is_fresh(settings, registry):
+    write_archive(settings)
+    registry.folder.claim("trainer/lock/1")
+    (outcome,) = role.once(settings.replace({"trainer.lock_s": "1"}))
+    assert "no impression" in outcome.reason
+
+
+def test_a_rival_that_takes_the_lock_between_tasks_hides_no_failure(settings, monkeypatch):
+    def fail(_settings, _check_stop, task):
+        raise ClickwakeError("Not now.") if task == "click" else BusyError("Another trainer")
+
+    monkeypatch.setattr(runs, "run", fail)
+    with pytest.raises(ClickwakeError, match="Not now"):
+        list(role.once(settings))
+
+
+def test_it_stays_due_until_there_is_data_for_a_first_model(settings, registry, events, early, monkeypatch):
+    fit_as(monkeypatch, lambda _: early)
+    write_archive(settings, between(events, 4, 4.2))
+    assert (run(settings).result, runs.due(registry, 24, "click")) == ("refused", True)
+    write_archive(settings, between(events, 4.2, 6))
+    assert (run(settings).result, runs.due(registry, 24, "click")) == ("promoted", False)
 
 
 def test_a_stall_is_refused_until_its_clicks_arrive(settings, registry, events, early, monkeypatch):
