@@ -31,10 +31,10 @@ ENV OMP_NUM_THREADS=1
 FROM runtime AS trainer
 COPY --from=build-trainer /opt/clickwake /opt/clickwake
 
-# The Python backend embeds the image's own Python, so that is where the packages go.
+# The Python backend takes its packages from the first python3 on PATH, in some of NVIDIA's images a venv's.
 FROM ${TRITON_IMAGE} AS triton
 RUN --mount=from=uv,source=/uv,target=/usr/local/bin/uv --mount=target=/source \
-    UV_BREAK_SYSTEM_PACKAGES=1 UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 /source/docker/install triton /usr/bin/python3 \
+    UV_BREAK_SYSTEM_PACKAGES=1 UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 /source/docker/install triton "$(command -v python3)" \
     && mkdir /models
 ENV HOME=/tmp NUMBA_CACHE_DIR=/tmp/numba OMP_NUM_THREADS=1
 USER 1000:1000
@@ -43,5 +43,5 @@ FROM triton AS triton-gpu
 USER 0
 RUN --mount=from=uv,source=/uv,target=/usr/local/bin/uv --mount=target=/source \
     UV_BREAK_SYSTEM_PACKAGES=1 UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1 NUMBA_CACHE_DIR=/root/numba \
-    /source/docker/install triton-gpu /usr/bin/python3
+    /source/docker/install triton-gpu "$(command -v python3)"
 USER 1000:1000

@@ -123,6 +123,7 @@ services:
   loader: {<<: *role, command: [loader]}
   archiver: {<<: *role, command: [archiver]}
   ledger: {<<: *role, command: [ledger, run]}
+  trainer: {<<: *trainer, command: [trainer], restart: on-failure}
 
   api:
     <<: *role
