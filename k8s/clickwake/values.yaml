@@ -83,14 +83,15 @@ trainer:
   # In UTC. With none, the trainer runs all the time, and exports live quality as metrics.
   schedule: "0 3 * * *"
   deadlineHours: 20
-  resources: {requests: {cpu: 4, memory: 8Gi}, limits: {memory: 16Gi}}
+  # More cores help only with as many settings.training.threads, here and for the tuner.
+  resources: {requests: {cpu: 1, memory: 8Gi}, limits: {memory: 16Gi}}
 
 # Pods that share a search, whose result the trainer then uses. Needs settings.trainer.tune_trials.
 tuner:
   pods: 0
   schedule: "0 6 * * 0"
   deadlineHours: 20
-  resources: {requests: {cpu: 4, memory: 8Gi}, limits: {memory: 16Gi}}
+  resources: {requests: {cpu: 1, memory: 8Gi}, limits: {memory: 16Gi}}
 
 setup:
   resources: {requests: {cpu: 100m, memory: 256Mi}, limits: {memory: 1Gi}}

@@ -181,6 +181,11 @@ def test_a_gpu_is_asked_for_and_known_to_all_who_check_tritons_answers():
     assert holders(release, "TRITON__GPU") >= {"loader", "worker", "api"}
 
 
+def test_the_console_expects_a_cronjobs_figures_only_daily():
+    assert holders(Release(), "WATCH_MINUTES") == {"api"}
+    assert holders(Release(values=EVERYTHING), "WATCH_MINUTES") == set()
+
+
 def test_no_chain_is_needed_without_anchoring_and_the_ledger_does_not_wait_for_a_contract():
     assert holders(Release(values=EVERYTHING | {"ledger": {"anchoring": False}}), "CHAIN__") == set()
     assert holders(Release(), "CHAIN__") == {"setup"}

@@ -54,6 +54,10 @@ securityContext:
 {{- $plain := dict "CLICKWAKE_CONFIG" "/etc/clickwake/config/clickwake.toml" }}
 {{- $from := dict "OMP_NUM_THREADS" (dict "resourceFieldRef" (dict "resource" "requests.cpu")) }}
 {{- if $.Values.triton.gpu }}{{ $_ := set $plain "CLICKWAKE_TRITON__GPU" true }}{{ end }}
+{{- /* A CronJob measures live quality only as it runs, which the console would take for a silent trainer. */}}
+{{- if and (eq (last .) "api") $.Values.trainer.schedule (not (dig "trainer" "watch_minutes" 0 $.Values.settings)) }}
+{{- $_ := set $plain "CLICKWAKE_TRAINER__WATCH_MINUTES" 1440 }}
+{{- end }}
 {{- with $role.monitor }}{{ $_ := set $plain "CLICKWAKE_MONITOR__PORT" . }}{{ end }}
 {{- range $role.uses }}
 {{- range $key, $need := index $roles.secrets . }}
