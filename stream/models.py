@@ -55,6 +55,8 @@ class Serving(Generic[Kind]):
     def __init__(self, registry: Registry[Kind], scorer: Scorer, health: Health, *, replicated: bool) -> None:
         """`replicated`: whether the scorer is the Triton replicas that report in the registry."""
         self.lineup: Lineup[Kind] | None = None
+        self.registry_empty = False
+        """Whether it was read, and had no model."""
         self._registry = registry
         self._shelf = Shelf(registry)
         self._replicas = Replicas(registry.folder) if replicated else None
@@ -100,7 +102,8 @@ class Serving(Generic[Kind]):
     async def _refresh(self) -> None:
         try:
             pointer = await asyncio.to_thread(self._registry.pointer)
-            if pointer == self._followed or pointer.current is None:
+            self.registry_empty = pointer.current is None
+            if pointer == self._followed or self.registry_empty:
                 return
             lineup, hindrance = await asyncio.to_thread(self._choose, pointer)
         except ClickwakeError as error:

@@ -130,7 +130,7 @@ class Stack:
         return worker
 
     def await_api(self) -> Api:
-        """Block until the API ranks, which it does once there is a model."""
+        """Block until the API is ready. If the registry had a model when it started, it then ranks."""
         if (api := self.api) is None:
             raise ValueError("this stack was made without an API")
         deadline_s = time.monotonic() + START_TIMEOUT_S

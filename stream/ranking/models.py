@@ -55,6 +55,10 @@ class Models(Generic[Item, Result]):
         lineup = self._serving.lineup
         return self._served[lineup.arm(user)] if lineup else None
 
+    @property
+    def registry_empty(self) -> bool:
+        return self._serving.registry_empty
+
     def absence(self) -> ClickwakeError:
         """Why there is no model. A deployment may do without all but the click model: that is no outage."""
         task, location = self._registry.task, self._registry.location

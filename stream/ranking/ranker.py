@@ -234,7 +234,9 @@ class Ranker(AsyncExitStack):
         if self._health.not_serving != STOPPING:
             unread = self._settings.mysql.url and self._stock.pool is UNREAD
             absence: ClickwakeError | None = self._stock.absence() if unread else None
-            absence = absence if self._clicks.arm(None) else self._clicks.absence()
+            # The first model may have to learn from events that are posted here, so that is not waited for.
+            if not (self._clicks.arm(None) or self._clicks.registry_empty):
+                absence = self._clicks.absence()
             self._health.not_serving = str(absence) if absence else None
 
 

@@ -106,7 +106,7 @@ def node(shared_mysql, tmp_path_factory):
 def serving(node):
     """The events that the first model learned from."""
     eventually(lambda: node.passing("startupProbe") == SERVERS)
-    eventually(lambda: node.passing("readinessProbe") == SERVERS - {"worker", "api"})
+    eventually(lambda: node.passing("readinessProbe") == SERVERS - {"worker"})
 
     file = node.folder / "events.jsonl"
     node.run("api", "simulate", "--out", file, "--events", 8000, "--users", 150, "--click-rate", 0.1)
