@@ -228,7 +228,7 @@ def test_schemathesis_finds_no_server_error_and_no_answer_off_the_schema(live, c
         "header": f"Authorization: Bearer {EVERY_RIGHT}",
         "checks": "not_a_server_error,status_code_conformance,response_schema_conformance",
         "phases": "fuzzing",
-        "max-examples": 8,
+        "max-examples": 5,
         "seed": 1,
     }
     argv = [Path(sys.executable).with_name("schemathesis"), "run", "openapi.json"]

@@ -10,7 +10,7 @@ from clickwake.simulator import Traffic, simulate
 from core.ads import Product
 from core.consent import Standing
 from core.content import ContentPredictor
-from core.errors import OutageError
+from core.errors import ClickwakeError
 from core.events import Browse, Rating
 from core.health import Health
 from core.journal import Journal
@@ -64,7 +64,7 @@ def test_wording_and_recommendations_are_the_models_own(
             (clicks := Health()).not_serving = None
             loaders = [loader.Loader(settings, triton, Health(), task) for task in ("content", "rating")]
             loading = asyncio.gather(*(each.run(clicks) for each in loaders))
-            with pytest.raises(OutageError, match="clickwake train --task rating"):
+            with pytest.raises(ClickwakeError, match="clickwake train --task rating"):
                 await own.recommend(user, 3)
             assert sorted(path.name for path in (tmp_path / "registry").iterdir()) == ["1", "current.json"]
             Registry(location, "content").publish(small_bundle())
