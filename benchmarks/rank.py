@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from rich.console import Console
 from rich.table import Column, Table
 
@@ -42,6 +43,7 @@ from training.train import train
 
 POOLS, CLIENTS = (100, 10_000, 100_000), (1, 100)
 COMPARED_ADS, FAULT_CLIENTS, TOP = 10_000, 16, 10
+_PATIENT_MS = 2000
 _USERS, _COMPARED_USERS, _STORED_STEPS = 500, 20, 100
 
 
@@ -58,6 +60,7 @@ class Duel(NamedTuple):
 class Served(NamedTuple):
     ads: int
     clients: int
+    deadline_ms: int
     triton: str
     per_s: int
     p50_ms: float
@@ -69,7 +72,7 @@ class Served(NamedTuple):
 
 def run(quick: bool) -> dict[str, Any]:
     """`ratio` is the worse lead over torch. `late_without_triton` must be 0."""
-    size, rounds, seconds = (30_000, 3, 1) if quick else (200_000, 9, 8)
+    size, rounds, seconds = (30_000, 3, 1) if quick else (200_000, 9, 6)
     traffic = Traffic(_USERS, size, campaigns=1000, ads_per_campaign=100, start_ms=now_ms() - 8 * DAY_MS)
     simulation = simulate(traffic)
     events = list(simulation)
@@ -145,7 +148,7 @@ def _serve(
         overrides = {"registry": registry.location, "mysql.url": mysql.address, **isolated("bench")}
         with Stack(folder, overrides, api=True) as stack, Catalogue(stack.settings) as catalogue:
             asyncio.run(_store(stack.settings, histories))
-            api, deadline_ms = stack.await_api(), stack.settings.api.deadline_ms
+            api, usual_ms = stack.await_api(), stack.settings.api.deadline_ms
 
             def settle(size: int) -> None:
                 """Until the API has that many ads, and answers in full."""
@@ -153,19 +156,28 @@ def _serve(
                 wait_for(lambda: api.metric("pool_ads") == size, child=api.child)
                 wait_for(lambda: not any(own.degraded for own in load(api, [last], 1, 0.1)), child=api.child)
 
-            def measure(size: int, clients: int, state: str, mishap: Callable[[], object]) -> Served:
+            def measure(
+                size: int,
+                clients: int,
+                deadline_ms: int,
+                state: str = "up",
+                mishap: Callable[[], object] = lambda: None,
+            ) -> Served:
                 settle(size)
                 span_s = seconds if state == "up" else max(seconds, 2)
-                answers = load(api, requests, clients, span_s, mishap)
-                return _summed(size, clients, state, answers, span_s, deadline_ms)
+                timed = [replace(request, deadline_ms=deadline_ms) for request in requests]
+                answers = load(api, timed, clients, span_s, mishap)
+                return Served(size, clients, deadline_ms, state, *_summed(answers, span_s, deadline_ms))
 
             for held, size in zip((0, *POOLS), POOLS, strict=False):
                 catalogue.ads.put(ads[held:size])
-                yield from (measure(size, clients, "up", lambda: None) for clients in CLIENTS)
+                yield from (measure(size, clients, usual_ms) for clients in CLIENTS)
+                # So many clients overload one process. This shows what it does when it may take its time.
+                yield measure(size, CLIENTS[-1], _PATIENT_MS)
                 if size == COMPARED_ADS and (triton := stack.services.get("triton.url")):
-                    yield measure(size, FAULT_CLIENTS, "frozen", triton.child.freeze)
+                    yield measure(size, FAULT_CLIENTS, usual_ms, "frozen", triton.child.freeze)
                     triton.child.thaw()
-                    yield measure(size, FAULT_CLIENTS, "killed", triton.child.kill)
+                    yield measure(size, FAULT_CLIENTS, usual_ms, "killed", triton.child.kill)
                     triton.start()
         mysql.child.kill()  # A clean stop takes seconds.
 
@@ -179,12 +191,12 @@ async def _store(settings: Settings, histories: dict[str, bytes]) -> None:
 
 
 def _summed(
-    ads: int, clients: int, triton: str, answers: list[Answer], seconds: float, deadline_ms: int
-) -> Served:
+    answers: list[Answer], seconds: float, deadline_ms: int
+) -> tuple[int, float, float, float, float, int]:
     times_ms, degraded = np.array(answers).T
     p50, p99, worst = np.percentile(times_ms, [50, 99, 100]).round(2).tolist()
     per_s, late = round(len(answers) / seconds), int((times_ms > deadline_ms).sum())
-    return Served(ads, clients, triton, per_s, p50, p99, worst, round(float(degraded.mean()), 3), late)
+    return per_s, p50, p99, worst, round(float(degraded.mean()), 3), late
 
 
 def _duels_table(duels: list[Duel]) -> Table:
@@ -198,10 +210,11 @@ def _duels_table(duels: list[Duel]) -> Table:
 
 
 def _served_table(served: list[Served]) -> Table:
-    headers = ("Ads", "Clients", "Triton", "A second", "p50 ms", "p99 ms", "Max ms", "Degraded", "Late")
-    title = "POST /v1/rank on one API process, with the default deadline"
+    headers = ("Ads", "Clients", "Deadline", "Triton", "Per s", "p50 ms", "p99", "Max", "Degraded", "Late")
+    title = "POST /v1/rank on one API process"
     table = Table(*(Column(header, justify="right") for header in headers), title=title)
-    for ads, clients, triton, per_s, *times_ms, degraded, late in served:
+    for ads, clients, deadline_ms, triton, per_s, *times_ms, degraded, late in served:
         times = (f"{own:.1f}" for own in times_ms)
-        table.add_row(f"{ads:,}", str(clients), triton, f"{per_s:,}", *times, f"{degraded:.1%}", f"{late:,}")
+        workload = f"{ads:,}", str(clients), f"{deadline_ms:,} ms", triton
+        table.add_row(*workload, f"{per_s:,}", *times, f"{degraded:.1%}", f"{late:,}")
     return table

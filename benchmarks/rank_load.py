@@ -1,6 +1,7 @@
 """A light HTTP load: clients that each send a request as soon as their last is answered."""
 
 import asyncio
+import gc
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -58,5 +59,10 @@ def load(
         until_s = time.perf_counter() + seconds
         await asyncio.gather(meanwhile(), *(client(*own, until_s) for own in connections))
 
-    uvloop.run(run())
+    # A collection here would stop every client at once, and count against the API.
+    gc.disable()
+    try:
+        uvloop.run(run())
+    finally:
+        gc.enable()
     return answers
