@@ -5,7 +5,6 @@ tries a grid of bucketings on the workload and keeps its quickest.
 """
 
 import itertools
-import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from rich.table import Column, Table
 from threadpoolctl import threadpool_limits
 
 from benchmarks.onnx_encoder import Bucketing, PerMemberEncoder, SharedStepsEncoder
+from benchmarks.timing import least_seconds
 from benchmarks.workloads import logs
 from core.errors import ClickwakeError
 from core.events import Event
@@ -105,7 +105,7 @@ def measure(name: str, histories: Histories, n_rows: int, rounds: int, gemm_flop
         for baseline, batch in itertools.product(baselines, batches):
             if not np.allclose(baseline(batch), ours(batch), rtol=0, atol=TOLERANCE):
                 raise ClickwakeError(f"On {name}, {type(baseline).__name__} and the kernel disagree.")
-        seconds = _least_seconds([partial(_drain, each, batches) for each in (ours, *baselines)], rounds)
+        seconds = least_seconds([partial(_drain, each, batches) for each in (ours, *baselines)], rounds)
         lengths = np.concatenate([np.diff(batch.bounds) for batch in batches])
         ours_us, per_member_us, shared_us = (round(each / len(lengths) * 1e6, 2) for each in seconds)
         share = round(_recurrent_flops(lengths) / seconds[0] / gemm_flops, 3)
@@ -118,7 +118,7 @@ def measure(name: str, histories: Histories, n_rows: int, rounds: int, gemm_flop
 def _tuned(kind: Callable[..., Encode], weights: Mapping[str, Any], batches: list[Sequences]) -> Encode:
     candidates = [kind(SPEC, weights, bucketing) for bucketing in _BUCKETINGS]
     trial = batches[: max(len(batches) // 4, 1)]
-    return candidates[np.argmin(_least_seconds([partial(_drain, each, trial) for each in candidates], 3))]
+    return candidates[np.argmin(least_seconds([partial(_drain, each, trial) for each in candidates], 3))]
 
 
 def _drain(encode: Encode, batches: list[Sequences]) -> None:
@@ -126,20 +126,11 @@ def _drain(encode: Encode, batches: list[Sequences]) -> None:
         encode(batch)
 
 
-def _least_seconds(jobs: Sequence[Callable[[], object]], rounds: int) -> list[float]:
-    least = [float("inf")] * len(jobs)
-    for _, (index, job) in itertools.product(range(rounds), enumerate(jobs)):
-        started = time.process_time()
-        job()
-        least[index] = min(least[index], time.process_time() - started)
-    return least
-
-
 def _gemm_flops() -> float:
     """The rate of numpy's BLAS on a large square product: the most that this core can be seen to do."""
     size = 1024
     left, right, out = np.ones((3, size, size), np.float32)
-    return 2 * size**3 / _least_seconds([partial(np.matmul, left, right, out=out)], 10)[0]
+    return 2 * size**3 / least_seconds([partial(np.matmul, left, right, out=out)], 10)[0]
 
 
 def _recurrent_flops(lengths: NDArray[np.int32]) -> int:
