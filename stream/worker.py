@@ -58,7 +58,6 @@ async def _work(
             await serving.start()
         # What the imports made lives for good, and the collector need not walk it during every batch.
         gc.freeze()
-        gc.set_threshold(50_000)
         async with asyncio.TaskGroup() as running:
             running.create_task(serving.follow())
             running.create_task(pulse.keep_reporting())

@@ -1,5 +1,7 @@
+import gc
 import os
 import secrets
+from collections import Counter
 import socket
 
 import pytest
@@ -24,6 +26,26 @@ settings.load_profile("seeded")
 for name in [name for name in os.environ if name.startswith("CLICKWAKE_")]:
     if name not in ("CLICKWAKE_CACHE_DIR", "CLICKWAKE_DATA"):
         del os.environ[name]
+
+
+gc.set_threshold(50_000)  # As the command does.
+
+# Each has few tests and takes about a minute.
+LONG_FILES = (
+    "benchmarks/test_faults.py",
+    "clickwake/demo/test_run.py",
+    "clickwake/test_up.py",
+    "docker/test_images.py",
+    "k8s/test_roles.py",
+    "stream/test_rollout.py",
+    "training/trainer/test_loop.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    """Files with more tests go first and warm numba's cache. The long ones must not be left to run alone."""
+    counts = Counter(item.path for item in items)
+    items.sort(key=lambda item: -(8.5 if str(item.path).endswith(LONG_FILES) else counts[item.path]))
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,5 +1,6 @@
 """The `clickwake` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -57,4 +58,6 @@ def _options(
 
 
 def main() -> None:
+    # At Python's own threshold, collections take a quarter of the time of imports and of decoding.
+    gc.set_threshold(50_000)
     app(prog_name="clickwake")

@@ -48,7 +48,6 @@ async def _work(settings: Settings, rounds: Rounds, health: Health) -> None:
     await health.patiently(lambda: asyncio.to_thread(ensure_topics, settings))
     # What the imports made lives for good, and the collector need not walk it during every fetch.
     gc.freeze()
-    gc.set_threshold(50_000)
     async with aclosing(Seat(settings, settings.archive.group)) as seat, asyncio.TaskGroup() as tasks:
         tasks.create_task(_archive(settings, seat, rounds, health))
         if settings.mysql.url is not None:
