@@ -1,8 +1,8 @@
 import gc
 import os
 import secrets
-from collections import Counter
 import socket
+from collections import Counter
 
 import pytest
 from hypothesis import Phase, settings
