@@ -13,6 +13,8 @@ NAMES = (
     "stream",
     "latency",
     "rank",
+    "api",
+    "commands",
     "quality",
     "train",
     "gpu",

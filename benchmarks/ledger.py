@@ -7,7 +7,6 @@ JSON-RPC batching, and `ratio_unbatched` against a request for each transaction.
 """
 
 import os
-import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -17,12 +16,11 @@ from eth_account import Account
 from rich.console import Console
 from rich.table import Column, Table
 
-from benchmarks.ledger_rig import Rig, started
+from benchmarks.ledger_rig import Rig, consents, started
 from benchmarks.waiting import wait_for
 from chain.contract import Contract
 from clickwake.local import Anvil
 from core.errors import ClickwakeError
-from core.privacy import ConsentRecord, Record
 
 PIPELINE_DEPTHS = (1, 20, 200)
 CHECKPOINT_INTERVAL_S = 0.2
@@ -52,27 +50,15 @@ def run(quick: bool = False) -> dict[str, Any]:
     }
 
 
-def _records(count: int, seed: int) -> list[Record]:
-    """One in ten is of a user seen before."""
-    rng = random.Random(seed)
-    subjects: list[str] = []
-    for number in range(count):
-        subjects.append(rng.choice(subjects) if number % 10 == 9 else rng.randbytes(16).hex())
-    return [
-        ConsentRecord(id=rng.randbytes(16).hex(), subject=subject, ts=10**12 + at, personalised=at % 3 > 0)
-        for at, subject in enumerate(subjects)
-    ]
-
-
 def _ours(rig: Rig, count: int) -> tuple[float, float]:
     """The records wait in Kafka, and the clock starts when the writer is let go."""
     contract, anvil = Contract(rig.settings.chain), rig.services.anvil
-    rig.send(_records(1, seed=0))
+    rig.send(consents(1, seed=0))
     writer = rig.start_writer()
     wait_for(lambda: contract.head().size == 1, child=writer)
     first_block = _height(anvil)
     writer.freeze()
-    rig.send(_records(count, seed=1))
+    rig.send(consents(count, seed=1))
     started_s = time.perf_counter()
     writer.thaw()
     wait_for(lambda: contract.head().size == 1 + count, child=writer)

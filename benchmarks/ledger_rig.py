@@ -1,5 +1,6 @@
 """A new ledger on local services, with its writer as a real process."""
 
+import random
 import secrets
 import sys
 import tempfile
@@ -16,7 +17,7 @@ from clickwake.local import Anvil, Child, Kafka, MySql, provision
 from clickwake.local.stack import isolated
 from clickwake.topics import Reader, Sender
 from core.kafka import ensure_topics
-from core.privacy import Record
+from core.privacy import ConsentRecord, Record
 from core.settings import Settings, variables
 from stream.outlet import Records
 
@@ -77,17 +78,35 @@ class Rig(ExitStack):
         return writer.start()
 
     def send(self, records: Sequence[Record]) -> None:
-        self.send_raw(
-            [record.subject.encode() for record in records], list(map(msgspec.json.encode, records))
-        )
+        send_records(self.settings, records)
 
     def send_raw(self, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> None:
-        settings = self.settings
-        ensure_topics(settings)
-        with Sender(settings) as sender:
-            sender.publish(settings.topics.privacy, Records(keys, values))
+        _publish(self.settings, Records(keys, values))
 
     def uncommitted(self) -> int:
         settings = self.settings
         with Reader(settings, settings.topics.privacy, group=settings.ledger.group) as reader:
             return reader.backlog()
+
+
+def consents(count: int, seed: int) -> list[Record]:
+    """One in ten is of a user seen before."""
+    rng = random.Random(seed)
+    subjects: list[str] = []
+    for number in range(count):
+        subjects.append(rng.choice(subjects) if number % 10 == 9 else rng.randbytes(16).hex())
+    return [
+        ConsentRecord(id=rng.randbytes(16).hex(), subject=subject, ts=10**12 + at, personalised=at % 3 > 0)
+        for at, subject in enumerate(subjects)
+    ]
+
+
+def send_records(settings: Settings, records: Sequence[Record]) -> None:
+    keys = [record.subject.encode() for record in records]
+    _publish(settings, Records(keys, list(map(msgspec.json.encode, records))))
+
+
+def _publish(settings: Settings, records: Records) -> None:
+    ensure_topics(settings)
+    with Sender(settings) as sender:
+        sender.publish(settings.topics.privacy, records)
