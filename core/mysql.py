@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import pymysql
@@ -14,6 +14,8 @@ from pymysql.cursors import Cursor
 
 from core.errors import ClickwakeError, OutageError
 from core.settings import MySql
+
+Key = TypeVar("Key")
 
 _TIMEOUT_S = 30
 _READ_ONLY_TRANSACTION, _READ_ONLY_MODE, _IDLE_TOO_LONG = 1792, 1836, 4031
@@ -153,10 +155,10 @@ class Schema:
         return version
 
 
-def in_chunks(keys: Iterable[bytes]) -> Iterator[list[bytes]]:
+def in_chunks(keys: Iterable[Key], size: int = 1000) -> Iterator[list[Key]]:
     """As many at a time as suit one statement."""
     rest = iter(keys)
-    while some := list(islice(rest, 1000)):
+    while some := list(islice(rest, size)):
         yield some
 
 

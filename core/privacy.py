@@ -24,12 +24,19 @@ class Pseudonyms:
         key = blake2b(privacy.secret.get_secret_value().encode(), digest_size=32).digest()
         self._users = blake2b(key=key, digest_size=PSEUDONYM_BYTES, person=b"user")
         self._records = blake2b(key=key, digest_size=PSEUDONYM_BYTES, person=b"record")
+        self._events = blake2b(key=key, digest_size=8, person=b"event")
         self.fingerprint = blake2b(key=key, digest_size=4, person=b"fingerprint").hexdigest()
         """Tells secrets apart, so that a changed one is noticed."""
 
     def of(self, user: str) -> bytes:
         keyed = self._users.copy()
         keyed.update(user.encode())
+        return keyed.digest()
+
+    def of_event(self, event_id: str) -> bytes:
+        """An event's id may give its user away."""
+        keyed = self._events.copy()
+        keyed.update(event_id.encode())
         return keyed.digest()
 
     def record_id(self, user: str, kind: str, request_id: str) -> str:

@@ -38,11 +38,19 @@ class Dwell(Struct, frozen=True, kw_only=True):
     """Over the clicks whose dwell is known."""
 
 
-class Progress(Struct, frozen=True):
-    """How far the recorder has come, by `topic/partition`."""
+class Place(Struct, frozen=True):
+    """A point in the recorder's work."""
 
     offsets: dict[str, int] = {}  # msgspec copies the default
-    remembered_from: dict[str, int] = {}
+    """By `topic/partition`."""
+    batches: int = 0
+    """How many batches of impressions had been counted."""
+
+
+class Progress(Place, frozen=True):
+    """How far the recorder has come."""
+
+    remembered: Place = msgspec.field(default_factory=Place)
     """Where its memory of recent events starts."""
 
 

@@ -1,6 +1,6 @@
 """Writing users' clicks and ratings. Any call may be repeated after an `OutageError`."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from secrets import token_bytes
@@ -9,6 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from core.catalogue.activity import Progress
+from core.catalogue.counting import Impressions, count
 from core.catalogue.pool import Pool
 from core.catalogue.schema import key
 from core.errors import ClickwakeError
@@ -20,6 +21,8 @@ NOBODY = b""
 """The alias on a click that has no user."""
 
 _ROWS_AT_ONCE = 5000
+# One of these holds up to a whole batch's.
+_PRINT_ROWS_AT_ONCE = 250
 # A recorder that freezes within a transaction must not keep its successor out for long.
 _SESSION = "SET SESSION wait_timeout = 60"
 
@@ -50,8 +53,7 @@ class Rows:
     progress: Progress
     clicks: Sequence[ClickRow]
     ratings: Sequence[RatingRow]
-    impressions: Mapping[tuple[str, int], int]
-    """How many, by campaign and day."""
+    impressions: Impressions
     stamp: bytes = field(default_factory=lambda: token_bytes(16))
 
 
@@ -78,10 +80,6 @@ _PUT_CLICKS = (
 _PUT_RATINGS = (
     f"INSERT INTO catalogue_ratings ({', '.join(RatingRow._fields)}, recorded_day) "
     f"VALUES (%s{', %s' * len(RatingRow._fields)}) ON DUPLICATE KEY UPDATE ts = ts"
-)
-_COUNT_IMPRESSIONS = (
-    "INSERT INTO catalogue_impressions (campaign_key, campaign, day, impressions, recorded_day) "
-    "VALUES (%s, %s, %s, %s, %s) ON DUPLICATE KEY UPDATE impressions = impressions + VALUES(impressions)"
 )
 
 
@@ -111,7 +109,7 @@ class Recording:
 
     def write(self, rows: Rows) -> None:
         """With their offsets, in one transaction."""
-        today = now_ms() // DAY_MS
+        today, progress = now_ms() // DAY_MS, rows.progress
         times = [(row.alias, row.shown_ms) for row in rows.clicks if row.alias != NOBODY]
         times += [(row.alias, row.ts) for row in rows.ratings]
         firsts_ms = dict(sorted(times, reverse=True))
@@ -123,13 +121,10 @@ class Recording:
                     ((*row, key(row.campaign), row.shown_ms // DAY_MS, today) for row in rows.clicks),
                 )
                 database.insert(_PUT_RATINGS, ((*row, today) for row in rows.ratings))
-                database.insert(
-                    _COUNT_IMPRESSIONS,
-                    ((key(name), name, day, count, today) for (name, day), count in rows.impressions.items()),
-                )
+                count(database, rows.impressions, progress.batches, progress.remembered.batches, today)
                 database.query(
                     "UPDATE catalogue_recorder SET stamp = %s, progress = %s",
-                    *(rows.stamp, msgspec.json.encode(rows.progress)),
+                    *(rows.stamp, msgspec.json.encode(progress)),
                 )
         self._stamp = rows.stamp
 
@@ -147,7 +142,7 @@ class Recording:
 
     def expire(self, before_day: int) -> bool:
         """Delete some of what was recorded before that day. Returns whether there may be more."""
-        tables = ("clicks", "ratings", "impressions")
+        tables = ("clicks", "ratings", "prints", "impressions")
         return any(self._delete_some(table, "recorded_day < %s", before_day) for table in tables)
 
     def idle(self, before_day: int) -> set[bytes]:
@@ -157,9 +152,9 @@ class Recording:
             return {alias for (alias,) in database.query(sql, before_day, 20 * _ROWS_AT_ONCE)}
 
     def _delete_some(self, table: str, where: str, value: object) -> bool:
+        most = _PRINT_ROWS_AT_ONCE if table == "prints" else _ROWS_AT_ONCE
         with self._turn() as (database, _):
-            sql = f"DELETE FROM catalogue_{table} WHERE {where} LIMIT {_ROWS_AT_ONCE}"
-            return database.change(sql, value) == _ROWS_AT_ONCE
+            return database.change(f"DELETE FROM catalogue_{table} WHERE {where} LIMIT {most}", value) == most
 
     @contextmanager
     def _turn(self, own: bytes | None = None) -> Iterator[tuple[Database, bytes]]:

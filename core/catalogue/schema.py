@@ -80,6 +80,16 @@ _MIGRATIONS = (
             KEY (recorded_day)
         ) ENGINE = InnoDB CHARSET = utf8mb4""",
     ),
+    (
+        """CREATE TABLE IF NOT EXISTS catalogue_prints (
+            period INT NOT NULL,
+            batch BIGINT NOT NULL,
+            recorded_day INT NOT NULL,
+            prints MEDIUMBLOB NOT NULL,
+            PRIMARY KEY (period, batch),
+            KEY (recorded_day)
+        ) ENGINE = InnoDB""",
+    ),
 )
 SCHEMA = Schema("catalogue", "clickwake catalogue migrate", _MIGRATIONS)
 

@@ -12,7 +12,7 @@ class Catalogue(Section, frozen=True):
     retention_days: int = Field(default=90, ge=1)
     accidental_under_ms: int = Field(default=3_000, ge=0)
     max_dwell_ms: int = Field(default=300_000, ge=1)
-    max_remembered: int = Field(default=10_000_000, ge=1000)
+    max_remembered: int = Field(default=250_000_000, ge=1000)
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

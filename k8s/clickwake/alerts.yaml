@@ -44,6 +44,12 @@ groups:
         annotations:
           summary: Kafka deleted messages before Clickwake had read them.
           runbook_url: docs/operations.md#clickwakemessagesexpired
+      - alert: ClickwakeCatalogueCrowded
+        expr: sum(increase(clickwake_catalogue_crowded_out_messages_total[1h])) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: The recorder forgets impressions too soon, so campaigns' figures miss late clicks.
+          runbook_url: docs/operations.md#clickwakecataloguecrowded
       - alert: ClickwakeUnknownCampaigns
         expr: |
           sum(rate(clickwake_unknown_ids_total{field="campaign"}[30m]))

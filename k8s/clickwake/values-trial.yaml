@@ -23,7 +23,7 @@ defaults:
           labelSelector: {matchLabels: {app.kubernetes.io/name: clickwake}}
 
 worker: {replicas: 1, kafkaUser: trial-worker, resources: &small {requests: {cpu: 100m, memory: 384Mi}}}
-archiver: {replicas: 1, kafkaUser: trial-archiver, resources: *small}
+archiver: {replicas: 1, kafkaUser: trial-archiver, resources: {requests: {cpu: 100m, memory: 384Mi, ephemeral-storage: 1Gi}}}
 api: {replicas: 1, kafkaUser: trial-api, resources: *small}
 triton: {replicas: 1, resources: *small}
 ledger: {kafkaUser: trial-ledger, keys: {size: 1Gi}, resources: *small}

@@ -48,7 +48,8 @@ worker:
 
 archiver:
   replicas: 2
-  resources: {requests: {cpu: 1, memory: 512Mi}, limits: {memory: 2Gi}}
+  # The disk is for the catalogue's recent events: see docs/catalogue.md.
+  resources: {requests: {cpu: 1, memory: 1Gi, ephemeral-storage: 10Gi}, limits: {memory: 3Gi}}
 
 api:
   replicas: 2

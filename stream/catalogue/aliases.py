@@ -25,9 +25,9 @@ def name_of(alias: bytes) -> bytes:
     return alias[:_NAME_BYTES]
 
 
-def tag(alias: bytes, event_id: str) -> bytes:
+def tag(alias: bytes, event: bytes) -> bytes:
     """An event's id may give its user away, so it is hashed under the half that MySQL never sees."""
-    return blake2b(event_id.encode(), key=alias[_NAME_BYTES:], digest_size=8).digest()
+    return blake2b(event, key=alias[_NAME_BYTES:], digest_size=8).digest()
 
 
 class _Entry(msgspec.Struct):

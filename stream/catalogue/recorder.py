@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from core.catalogue.activity import Progress
+from core.catalogue.activity import Place, Progress
 from core.catalogue.recording import NOBODY, ClickRow, RatingRow, Recording, Rows
 from core.errors import OutageError
 from core.events import Event, Rating
@@ -41,7 +41,7 @@ class Recorder:
         self._users = Users(settings)
         self._recent = Recent(settings)
         self._committed: Progress | None = None
-        self._offsets: dict[str, int] = {}
+        self._place = Place()
         self._committed_s = self._tidied_s = -math.inf
 
     async def aclose(self) -> None:
@@ -54,7 +54,7 @@ class Recorder:
             ends = await self._spans.ends(self._settings.topics.events)
             if self._committed is None:
                 await self._take_over(ends)
-            async for events, after in self._batches(self._offsets, ends):
+            async for events, after in self._batches(self._place.offsets, ends):
                 await self._record(events, after)
                 metrics.LAG.set(sum(max(0, end - after.get(named(tp), 0)) for tp, end in ends.items()))
         except OutageError:
@@ -70,11 +70,13 @@ class Recorder:
         await self._users.catch_up()
         # A partition that ends before its offset was made anew.
         done = {tp: at for tp, end in ends.items() if 0 < (at := progress.offsets.get(named(tp), 0)) <= end}
-        self._recent, self._offsets = Recent(self._settings), progress.remembered_from
-        async for events, after in self._batches(self._offsets, done):
+        # These generations will not end where the last recorder's did, so none vouches for a batch.
+        self._recent = Recent(self._settings)
+        self._place = Place(progress.remembered.offsets, progress.batches)
+        async for events, after in self._batches(self._place.offsets, done):
             self._join(events)
-            self._offsets = after
-        self._committed, self._offsets = progress, progress.offsets
+            self._place = Place(after, progress.batches)
+        self._committed, self._place = progress, Place(progress.offsets, progress.batches)
         log.info("Recording clicks and ratings in the catalogue.")
 
     async def _batches(
@@ -102,8 +104,8 @@ class Recorder:
         await self._erase()
         clicks, ratings = list(self._click_rows(joined.visits)), list(self._rating_rows(rated))
         await self._save_aliases()
-        self._offsets = after
-        progress = Progress(after | users.consent_offsets, self._recent.start(after))
+        place = self._place = Place(after, self._place.batches + bool(joined.impressions))
+        progress = Progress(after | users.consent_offsets, place.batches, self._recent.start(place))
         if clicks or ratings or joined.impressions or self._worth_committing(progress):
             await self._sql(self._recording.write, Rows(progress, clicks, ratings, joined.impressions))
             self._committed, self._committed_s = progress, time.monotonic()
@@ -115,7 +117,7 @@ class Recorder:
                 others.append((owner, event))
             elif owner != NO_OWNER:
                 rated.append((owner, event))
-        return self._recent.add(others, self._offsets), rated
+        return self._recent.add(others, self._place), rated
 
     async def _erase(self) -> None:
         """An alias goes whole. Later rows that were kept would tie the old one to the new."""
@@ -131,19 +133,26 @@ class Recorder:
     def _click_rows(self, visits: Iterable[Visit]) -> Iterable[ClickRow]:
         floor_ms = self._users.floor_ms
         for visit in visits:
-            click, shown = visit.click, visit.shown
+            shown = visit.shown
             # Its user may have chosen since it was admitted.
             if shown.ts > max(floor_ms(visit.owner), floor_ms(shown.owner)):
                 alias = NOBODY if visit.owner == NO_OWNER else self._users.alias(visit.owner)
                 yield ClickRow(
-                    *(name_of(alias), tag(alias, click.impression), shown.ad, shown.campaign, shown.ts),
-                    *(click.ts, click.dwell_ms, visit.next_page_ms, click.converted),
+                    name_of(alias),
+                    tag(alias, visit.impression.to_bytes(8)),
+                    shown.ad,
+                    shown.campaign,
+                    shown.ts,
+                    visit.clicked_ms,
+                    visit.stated_dwell_ms,
+                    visit.next_page_ms,
+                    visit.converted,
                 )
 
     def _rating_rows(self, rated: Iterable[tuple[bytes, Rating]]) -> Iterable[RatingRow]:
         for owner, event in rated:
             alias = self._users.alias(owner)
-            yield RatingRow(name_of(alias), tag(alias, event.id), event.item, event.rating, event.ts)
+            yield RatingRow(name_of(alias), tag(alias, event.id.encode()), event.item, event.rating, event.ts)
 
     def _worth_committing(self, progress: Progress) -> bool:
         """With no rows to write. An erasure waits to see the consent topic's offsets move."""

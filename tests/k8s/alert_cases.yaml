@@ -32,6 +32,8 @@
   series: {'clickwake_model_info{version="1"}': 1+0x60 stale _x}
 - fires: [ClickwakeMessagesExpired]
   series: {clickwake_ledger_expired_messages_total: 0+0x170 5+0x}
+- fires: [ClickwakeCatalogueCrowded]
+  series: {clickwake_catalogue_crowded_out_messages_total: 0+0x170 2000000+0x}
 - fires: [ClickwakeUnknownCampaigns]
   series: {'clickwake_unknown_ids_total{field="campaign"}': 0+9000x}
 - fires: [ClickwakeNotLearning]

@@ -1,6 +1,7 @@
 """The recorder, a round at a time in this process, on real Kafka, Redis and MySQL."""
 
 import asyncio
+import math
 from contextlib import aclosing, closing
 
 import pytest
@@ -121,6 +122,17 @@ def test_nothing_is_lost_or_doubled_by_a_crash_a_lost_answer_or_a_replay(site, m
     site.record(Browse(id="needs no MySQL", user="ann", ts=T + 9000))
 
 
+def test_an_impression_that_is_sent_again_after_it_was_forgotten_counts_once(site):
+    site.record(shown("1"), shown("2"), click("1"))
+    for restarted, late in enumerate(("3", "4")):
+        site.recorders[-1]._recent.caught_up(math.inf)
+        if restarted:
+            site.record(shown("other"))
+            site.restart()
+        site.record(shown("1"), click("1"), shown("2"), shown("3"), shown(late))
+    assert site.catalogue.activity.dwell() == [Dwell(campaign="c", uninterested=4, unknown=1)]
+
+
 def test_a_recorder_that_was_replaced_changes_nothing_and_its_late_alias_is_undone(site):
     site.record(rating("ann", "1"))
     site.restart()
@@ -176,3 +188,4 @@ def test_rows_expire_by_when_they_were_recorded_and_the_alias_with_the_last(site
         site.record(*events)
         assert site.rows() == left
     assert (site.alias("ann"), site.ratings("bob"), site.catalogue.activity.dwell()) == (None, ["2"], [])
+    assert site.sql("SELECT COUNT(*) FROM catalogue_prints") == ((0,),)
