@@ -16,7 +16,7 @@ from clickwake.simulator import Traffic, simulate
 from core.labels import Examples, label
 from core.predictor import Predictor
 from core.recipe import Recipe
-from core.settings.tuning import Tuning
+from core.settings import Settings
 from training.train import fit
 from training.tuning import Space, tune
 from training.tuning.recipes import parameters_in, recipe_with, space_around
@@ -24,7 +24,7 @@ from training.tuning.search import judge, pruner_for
 
 TRIALS, SEEDS = 15, 3
 METHOD = f"mean log loss after {TRIALS} trials, {SEEDS} seeds"
-_BASE, _SETTINGS = Recipe(), Tuning()
+_BASE, _SETTINGS = Recipe(), Settings.model_construct()
 
 
 def compare() -> dict[str, dict[str, float]]:
@@ -54,7 +54,7 @@ def _search(examples: Examples, sampler: BaseSampler, seed: int) -> Recipe:
     """Optuna's samplers cannot be kept within the cost budget, so a trial over it is refused for free."""
     start = parameters_in(_BASE)
     space = space_around(_BASE, [start], _SETTINGS.max_cost_ratio)
-    study = optuna.create_study(sampler=sampler, pruner=pruner_for(_SETTINGS))
+    study = optuna.create_study(sampler=sampler, pruner=pruner_for(_SETTINGS.tuning))
     study.enqueue_trial(start)
     for _ in range(TRIALS):
         trial = _affordable(study, space)

@@ -53,7 +53,7 @@ def search(settings: Settings) -> None:
         # A refusal between two tuners' starts changes their examples a little, and must not part them.
         (folder.url, midnight_ms),
         settings.training,
-        settings.tuning,
+        settings,
         rules.tune_trials,
         search=own,
         start_from=own.recipe_with(settings.training, state.tuned) if state.tuned else None,

@@ -13,7 +13,7 @@ from pymysql.constants import CR, ER
 from pymysql.cursors import Cursor
 
 from core.errors import ClickwakeError, OutageError
-from core.settings import MySql
+from core.settings import MySql, Tls
 
 Key = TypeVar("Key")
 
@@ -162,6 +162,14 @@ def in_chunks(keys: Iterable[Key], size: int = 1000) -> Iterator[list[Key]]:
         yield some
 
 
+def tls_context(tls: Tls) -> ssl.SSLContext | None:
+    """For PyMySQL's `ssl`. With one it insists on TLS, and checks the server's certificate and name."""
+    context = ssl.create_default_context(cafile=tls.ca) if tls else None
+    if context and tls.cert:
+        context.load_cert_chain(tls.cert, tls.key)
+    return context
+
+
 def _options(settings: MySql) -> dict[str, Any]:
     if settings.url is None:
         raise ClickwakeError("No MySQL is set. Start `clickwake up` in this folder, or set mysql.url.")
@@ -175,16 +183,13 @@ def _options(settings: MySql) -> dict[str, Any]:
             "mysql.url must read mysql://USER[:PASSWORD]@HOST[:PORT]/DATABASE. TLS is set in mysql.tls."
         ) from None
     password = settings.password.get_secret_value() if settings.password else unquote(url.password or "")
-    context = ssl.create_default_context(cafile=settings.tls.ca) if settings.tls else None
-    if context and settings.tls.cert:
-        context.load_cert_chain(settings.tls.cert, settings.tls.key)
     return {
         "host": url.hostname,
         "port": port,
         "user": unquote(url.username),
         "password": password.encode(),
         "database": unquote(url.path[1:]),
-        "ssl": context,
+        "ssl": tls_context(settings.tls),
         "autocommit": True,
         "init_command": _SESSION,
         "connect_timeout": 5,

@@ -78,7 +78,7 @@ def train(
         found = tune(
             examples,
             recipe,
-            settings.tuning,
+            settings,
             trials,
             search=own.search,
             seed=seed,

@@ -37,7 +37,7 @@ def train_more(
     _write_reports(Registry(settings.registry), clicks)
     with suppress(ClickwakeError):
         latest = clicks.take(slice(-_TUNING_EXAMPLES, None))
-        tune(latest, settings.training, settings.tuning, _TRIALS, registry=settings.registry, on_progress=say)
+        tune(latest, settings.training, settings, _TRIALS, registry=settings.registry, on_progress=say)
 
 
 def keep_watching(settings: Settings) -> NoReturn:

@@ -259,7 +259,7 @@ def test_a_study_is_watched_as_it_runs(page, visit, live):
     settings = live.settings
     search = copy(TASKS["click"].search)
     search.loss = loss
-    tune([], settings.training, settings.tuning, 2, search=search, registry=settings.registry)
+    tune([], settings.training, settings, 2, search=search, registry=settings.registry)
     expect(card(page, "Tuning")).to_contain_text("Finished")
     expect(figure(page, "Best")).to_have_text("0.2500")
     assert seen == [1, 1]

@@ -143,7 +143,6 @@ class _Run:
         self.go_on()
         if self.registry.pointer() != self.pointer:
             return Outcome("idle", f"Model {version} passed, but the models were changed meanwhile.")
-        # Only click predictions are archived, so no other canary could be judged.
         if has_rival and self.task.name == "click" and (share := self.rules.canary_share):
             self.registry.start_canary(version, share)
             return Outcome("canary", f"Model {version} passed, and is on trial with {share:.1%} of users.")
@@ -161,7 +160,7 @@ class _Run:
             found = tune(
                 learned,
                 base,
-                self.settings.tuning,
+                self.settings,
                 rules.tune_trials,
                 search=search,
                 start_from=search.recipe_with(base, self.state.tuned) if self.state.tuned else None,

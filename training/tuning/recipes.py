@@ -33,7 +33,7 @@ _RANGES: Ranges = {
     "batch_size": (32, 512, True),
     "epochs": (2, 30, False),
 }
-_CHOICES = {"activation": ("relu", "tanh", "sigmoid"), "optimizer": ("adam", "rmsprop", "sgd")}
+_CHOICES = {"activation": ("relu", "tanh", "sigmoid"), "optimizer": ("soap", "adam", "rmsprop", "sgd")}
 
 # The kernel pads units to whole vectors. The widest is assumed, so that every machine agrees on a cost.
 _LANES = 16

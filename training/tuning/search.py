@@ -18,6 +18,7 @@ from core import notes
 from core.errors import ClickwakeError
 from core.notes import Trial
 from core.registry import Registry
+from core.settings import Settings
 from core.settings.tuning import Tuning
 from core.tasks import Task
 from core.times import now_ms
@@ -52,7 +53,7 @@ class TuningResult(Struct, Generic[AnyRecipe], frozen=True):
 def tune(
     examples: object,
     base: AnyRecipe,
-    settings: Tuning,
+    settings: Settings,
     trials: int,
     *,
     search: Search[Any, Any] = CLICK_SEARCH,
@@ -68,11 +69,11 @@ def tune(
     """
     if not 1 <= trials <= MAX_TRIALS:
         raise ClickwakeError(f"Cannot tune with {trials:,} trials. Give from 1 to {MAX_TRIALS}.")
-    report = on_progress or (lambda _: None)
+    rules, report = settings.tuning, on_progress or (lambda _: None)
     starts = [search.parameters_in(recipe) for recipe in (start_from, base) if recipe]
-    space = search.space_around(base, starts, settings.max_cost_ratio)
-    optimizer = settings.optimizer or search.optimizer
-    terms = (base, starts, seed, optimizer, settings.max_cost_ratio, settings.prune)
+    space = search.space_around(base, starts, rules.max_cost_ratio)
+    optimizer = rules.optimizer or search.optimizer
+    terms = (base, starts, seed, optimizer, rules.max_cost_ratio, rules.prune)
 
     def show(results: list[Trial]) -> None:
         shown = notes.Study(
@@ -91,7 +92,7 @@ def tune(
         study = optuna.create_study(
             storage=storage,
             sampler=_OPTIMIZERS[optimizer](space, trials, seed, starts=starts),
-            pruner=pruner_for(settings),
+            pruner=pruner_for(rules),
             study_name=study_name(examples, *terms),
             load_if_exists=True,
         )

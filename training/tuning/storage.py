@@ -14,7 +14,8 @@ from sqlalchemy.exc import ArgumentError, SQLAlchemyError
 from xxhash import xxh3_128
 
 from core.errors import ClickwakeError
-from core.settings.tuning import Tuning
+from core.mysql import tls_context
+from core.settings import Settings
 
 # Raise this when training changes what a recipe scores, so that older studies are not resumed.
 FORMAT = 1
@@ -31,11 +32,13 @@ def study_name(examples: object, *search: object) -> str:
 
 
 @contextmanager
-def open_storage(settings: Tuning, registry: str | None) -> Iterator[BaseStorage]:
+def open_storage(settings: Settings, registry: str | None) -> Iterator[BaseStorage]:
     """The settings' database, or else a file in a local registry, or else memory."""
-    if settings.storage:
-        url = _mysql_url(settings.storage.get_secret_value())
-        place, remedy = f"MySQL at {url.host}", "Check tuning.storage and the account's rights"
+    options: dict[str, object] = {}
+    if settings.tuning.storage:
+        url = _mysql_url(settings.tuning.storage.get_secret_value())
+        options["ssl"] = tls_context(settings.mysql.tls)
+        place, remedy = f"MySQL at {url.host}", "Check tuning.storage, mysql.tls and the account's rights"
     elif registry and "://" not in registry:
         folder = Path(registry).expanduser().absolute()
         folder.mkdir(parents=True, exist_ok=True)
@@ -45,7 +48,7 @@ def open_storage(settings: Tuning, registry: str | None) -> Iterator[BaseStorage
         yield InMemoryStorage()
         return
     try:
-        storage = _connect(url, settings.lost_after_s)
+        storage = _connect(url, options, settings.tuning.lost_after_s)
         try:
             yield storage
         finally:
@@ -58,23 +61,25 @@ def open_storage(settings: Tuning, registry: str | None) -> Iterator[BaseStorage
 def _mysql_url(setting: str) -> URL:
     try:
         url = make_url(setting)
-        if url.drivername != "mysql" or not (url.host and url.database):
+        if url.drivername != "mysql" or not (url.host and url.database) or url.query:
             raise ValueError
     except (ArgumentError, ValueError):
         raise ClickwakeError(
-            "tuning.storage must read mysql://USER[:PASSWORD]@HOST[:PORT]/DATABASE."
+            "tuning.storage must read mysql://USER[:PASSWORD]@HOST[:PORT]/DATABASE. TLS is set in mysql.tls."
         ) from None
     return url.set(drivername="mysql+pymysql")
 
 
-def _connect(url: URL, lost_after_s: int) -> RDBStorage:
-    with create_engine(url, poolclass=NullPool).connect() as connection, warnings.catch_warnings():
+def _connect(url: URL, options: dict[str, object], lost_after_s: int) -> RDBStorage:
+    engine = create_engine(url, poolclass=NullPool, connect_args=options)
+    with engine.connect() as connection, warnings.catch_warnings():
         warnings.simplefilter("ignore", ExperimentalWarning)
         if url.get_backend_name() == "mysql":
             # Processes that start together would each create Optuna's tables. Disconnecting frees the lock.
             connection.execute(text("SELECT GET_LOCK('clickwake.tuning', 60)"))
         return RDBStorage(
             url.render_as_string(hide_password=False),
+            engine_kwargs={"connect_args": options},
             heartbeat_interval=max(lost_after_s // _BEATS_BEFORE_LOST, 1),
             grace_period=lost_after_s,
         )
