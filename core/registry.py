@@ -153,6 +153,11 @@ class Registry(Generic[Kind]):
 
     def start_canary(self, version: str, share: float) -> None:
         """Or change the share of the one on trial."""
+        if self.task != "click":
+            raise ClickwakeError(
+                f"A {self.task} model cannot be a canary: only click predictions are archived, so nothing "
+                "could judge it. Promote it, and roll it back if need be."
+            )
         if not 0 < share <= MAX_CANARY_SHARE:
             raise ClickwakeError(
                 f"A canary cannot have a share of {share:g}. Give a fraction above 0 and up to "

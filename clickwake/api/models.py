@@ -103,10 +103,9 @@ def promote(call: Call, task: Task, version: _Version) -> None:
 
 @calls.post("/models/{task}/{version}/canary")
 def start_canary(call: Call, task: Task, version: _Version, body: Share) -> None:
-    """Try a model on a stable share of users, or change its share.
+    """Try a click model on a stable share of users, or change its share.
 
-    The trainer settles a click model's trial by its results. Another task's lasts until it is promoted or
-    rolled back.
+    The trainer settles the trial by its results. It has none for the other tasks, whose models are refused.
     """
     Registry(call.services.settings.registry, task).start_canary(str(version), body.share)
 

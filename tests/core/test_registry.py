@@ -25,6 +25,12 @@ def location(request, tmp_path):
     )
 
 
+@pytest.mark.parametrize("task", ["content", "rating"])
+def test_a_canary_that_nothing_could_judge_is_refused(location, task):
+    with pytest.raises(ClickwakeError, match=f"A {task} model cannot be a canary"):
+        Registry(location, task).start_canary("2", 0.05)
+
+
 def test_the_first_bundle_is_current_until_the_pointer_moves(location, bundle):
     registry = Registry(location)
     assert (registry.versions(), registry.current()) == ([], None)

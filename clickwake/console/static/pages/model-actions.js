@@ -35,8 +35,6 @@ export function actions({ version, training, has_report }, models, changed) {
 
   function startCanary() {
     const value = isCanary ? Number((canary.share * 100).toPrecision(6)) : USUAL_CANARY_PERCENT;
-    const judge =
-      task === "click" ? "The trainer settles it by its results." : "It stays until you settle it.";
     return change(
       {
         title: `Try model ${version} as a canary?`,
@@ -45,7 +43,7 @@ export function actions({ version, training, has_report }, models, changed) {
         body: ({ percent }) => ({ share: percent / 100 }),
         done: `Model ${version} is on trial.`,
       },
-      `It serves a stable share of users, beside model ${current}. ${judge}${ending}`,
+      `It serves a stable share of users, beside model ${current}. The trainer settles it.${ending}`,
       field(
         "Percent of users",
         input({ name: "percent", type: "number", min: 0.1, max: 50, step: "any", value, required: true }),
@@ -63,7 +61,7 @@ export function actions({ version, training, has_report }, models, changed) {
 
   const action = (verb, act) => button(verb, act, { "aria-label": `${verb} model ${version}` });
   return row(
-    mayServe && current && action("Canary", startCanary),
+    mayServe && current && task === "click" && action("Canary", startCanary),
     mayServe && action("Promote", promote),
     (isCanary || (version === current && previous)) && action("Roll back", rollBack),
     has_report && action("Report", () => report(`Report of ${task} model ${version}`, `${path}/report`)),
