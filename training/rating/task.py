@@ -15,7 +15,7 @@ from core.settings.trainer import Trainer
 from core.times import DAY_MS
 from training.loop import Progress
 from training.metrics import Reals
-from training.rating import train
+from training.rating import faults, train
 from training.rating.chart import stages_chart
 from training.rating.evaluate import RatingReport, evaluate
 from training.rating.examples import RatingExamples, label
@@ -83,6 +83,12 @@ class RatingTask(BaseTask[RatingExamples, RatingRecipe, RatingBundle]):
 
     def window_ms(self, settings: Settings) -> float:
         return settings.rating.window_days * DAY_MS
+
+    def survey(
+        self, examples: RatingExamples, rules: Trainer, current: RatingBundle | None
+    ) -> tuple[RatingExamples, Sequence[Check]]:
+        sound, check = faults.survey(examples, rules)
+        return examples.take(sound), [check]
 
     def charts(self, bundle: RatingBundle, predictions: Mapping[str, Predictions]) -> Sequence[Chart]:
         summary = bundle.summary

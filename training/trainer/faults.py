@@ -11,11 +11,13 @@ import numpy as np
 
 from core.labels import Examples, Flags
 from core.settings.trainer import Trainer
-from core.steps import Times
+from core.steps import Indices, Times
 from core.times import HOUR_MS, format_time
 from training.metrics import Reals
 from training.trainer.evidence import Check
 
+CHANCE = 3
+"""Standard errors by which a stretch may differ from the usual without a cause."""
 # With this many clicks expected in a stretch, chance moves its rate by about 7%.
 _STRETCH_CLICKS = 200
 _MAX_STRETCHES = 1000
@@ -30,36 +32,57 @@ _MAX_SILENT_SHARE = 0.1
 
 class Survey(NamedTuple):
     sound: Flags
-    """By impression: whether its label can be trusted."""
+    """By example: whether its label can be trusted."""
     check: Check
-    """Fails if the latest impressions cannot be."""
+    """Fails if the latest examples cannot be."""
 
 
-def survey(examples: Examples, settings: Trainer, earlier_rate: float | None) -> Survey:
+class Stretches(NamedTuple):
+    """Equal runs of consecutive examples, and the share of each that is flagged."""
+
+    sizes: Indices
+    starts_ms: Times
+    rates: Reals
+    usual: Reals
+    odd: Flags
+    """Whether its rate is too far from the usual one, and not by chance."""
+
+    @property
+    def odd_since(self) -> str:
+        """When the last run of odd ones began."""
+        return _moment(self.starts_ms[np.flatnonzero(~self.odd).max(initial=-1) + 1])
+
+
+def stretches_of(flags: Flags, times_ms: Times, settings: Trainer, earlier_rate: float | None) -> Stretches:
     """`earlier_rate` stands for the time before the examples, if it is known."""
-    count, clicks = len(examples), int(examples.clicked.sum())
-    stretches = min(max(clicks // _STRETCH_CLICKS, 2), count, _MAX_STRETCHES)
-    edges = np.linspace(0, count, stretches + 1).astype(np.int64)
-    sizes, starts_ms = np.diff(edges), examples.times_ms[edges[:-1]]
-    rates = np.add.reduceat(examples.clicked, edges[:-1], dtype=np.int64) / sizes
+    count = min(max(int(flags.sum()) // _STRETCH_CLICKS, 2), len(flags), _MAX_STRETCHES)
+    edges = np.linspace(0, len(flags), count + 1).astype(np.int64)
+    sizes, starts_ms = np.diff(edges), times_ms[edges[:-1]]
+    rates = np.add.reduceat(flags, edges[:-1], dtype=np.int64) / sizes
 
     # A rate that the examples themselves have shown, so that a collapse counts only while they span it.
     healthy = min(np.quantile(rates, 0.9, method="lower"), earlier_rate or np.median(rates))
     alive = rates >= _DEAD * healthy
-    usual = np.full(stretches, healthy)
+    usual = np.full(count, healthy)
     usual[alive] = _running_median(
-        rates[alive], starts_ms[alive], int(examples.times_ms[-1]), settings.settle_hours, earlier_rate
+        rates[alive], starts_ms[alive], int(times_ms[-1]), settings.settle_hours, earlier_rate
     )
     change = settings.max_rate_change
     odd = (rates * change < usual) | (rates > usual * change)
-    odd &= np.abs(rates - usual) * sizes > 3 * np.sqrt(usual * sizes)
+    odd &= np.abs(rates - usual) * sizes > CHANCE * np.sqrt(usual * sizes)
+    return Stretches(sizes, starts_ms, rates, usual, odd)
+
+
+def survey(examples: Examples, settings: Trainer, earlier_rate: float | None) -> Survey:
+    sizes, _, rates, usual, odd = found = stretches_of(
+        examples.clicked, examples.times_ms, settings, earlier_rate
+    )
     sound = np.repeat(~odd, sizes)
 
     if odd[-1]:
-        since_ms = starts_ms[np.flatnonzero(~odd).max(initial=-1) + 1]
         fault = "stalled" if rates[-1] < usual[-1] else "flooded"
         finding = (
-            f"The click stream looks {fault} since {_moment(since_ms)}: {rates[-1]:.2%} of the latest "
+            f"The click stream looks {fault} since {found.odd_since}: {rates[-1]:.2%} of the latest "
             f"impressions were clicked, and {usual[-1]:.2%} is usual. Check the producer of clicks."
         )
         return Survey(sound, Check("Click stream", False, finding))
