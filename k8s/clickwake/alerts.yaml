@@ -28,7 +28,8 @@ groups:
           summary: Predictions are over a minute behind.
           runbook_url: docs/operations.md#clickwakefallingbehind
       - alert: ClickwakeNoModel
-        expr: absent(clickwake_model_info)
+        # The API has the click model too, but only a worker has a lag.
+        expr: absent(clickwake_model_info and on (instance) clickwake_lag_messages)
         for: 10m
         labels: {severity: page}
         annotations:
@@ -82,6 +83,15 @@ groups:
         annotations:
           summary: Model {{ $labels.version }} has served every user for three days.
           runbook_url: docs/operations.md#clickwakemodelstale
+      - alert: ClickwakeOtherModelStale
+        expr: |
+          count by (task, version) (clickwake_api_model_info{task!="click"})
+            and count by (task, version) (clickwake_api_model_info offset 7d)
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: The {{ $labels.task }} model {{ $labels.version }} has served for a week.
+          runbook_url: docs/operations.md#clickwakeothermodelstale
       - alert: ClickwakeNoLedger
         expr: absent(clickwake_ledger_size)
         for: 15m

@@ -23,7 +23,7 @@ containers:
     ports: {monitor: 9100}
   api:
     args: [api]
-    uses: [kafka, redis, mysql, store, triton, ledger, pseudonyms, tokens]
+    uses: [kafka, redis, mysql, store, triton, ledger, chain, pseudonyms, tokens]
     ports: {monitor: 9100, http: 8080}
     drains: true
   loader:

@@ -9,12 +9,17 @@ from typing import Any, Generic, Protocol
 
 from core.errors import ClickwakeError, OutageError
 from core.health import Health
+from core.metrics import gauge
 from core.registry import Model, Registry
 from core.tasks import option_for
 from stream.calls import Answer, Asked, Call
 from stream.models import Serving
 from stream.ranking.relay import Item, Relay, Result
 from stream.scoring import LocalScorer, Scorer
+
+MODEL = gauge(
+    "api_model_info", "1 for the model that serves each task, but for any canary.", "task", "version"
+)
 
 _CHECK_WAIT_S = 2
 
@@ -50,6 +55,7 @@ class Models(Generic[Item, Result]):
         self._scorer = triton or self._local
         self._serving = Serving(registry, self, Health(), replicated=triton is not None)
         self._served: dict[Model[Any], Served[Item, Result]] = {}
+        self._exported = ""
 
     def arm(self, user: str | None) -> Served[Item, Result] | None:
         lineup = self._serving.lineup
@@ -68,7 +74,11 @@ class Models(Generic[Item, Result]):
 
     async def catch_up(self) -> None:
         await self._serving.catch_up()
-        if (lineup := self._serving.lineup) and not self._serving.news:
+        if (lineup := self._serving.lineup) and lineup.main.version != self._exported:
+            MODEL.remove(self._registry.task, self._exported)
+            self._exported = lineup.main.version
+            MODEL.labels(self._registry.task, self._exported).set(1)
+        if lineup and not self._serving.news:
             for model in self._served.keys() - lineup.models:
                 await self._served.pop(model).relay.aclose()
 

@@ -30,6 +30,10 @@
   series: {clickwake_lag_messages: 70000+0x}
 - fires: [ClickwakeNoModel]
   series: {'clickwake_model_info{version="1"}': 1+0x60 stale _x}
+- fires: [ClickwakeNoModel]
+  series:
+    clickwake_model_info{version="1"}: 1+0x60 stale _x
+    clickwake_model_info{version="1",instance="api"}: 1+0x
 - fires: [ClickwakeMessagesExpired]
   series: {clickwake_ledger_expired_messages_total: 0+0x170 5+0x}
 - fires: [ClickwakeCatalogueCrowded]
@@ -45,6 +49,18 @@
   series:
     clickwake_model_info{version="1"}: 1+0x3000 stale _x
     clickwake_model_info{version="2"}: _x3001 1+0x
+- fires: [ClickwakeOtherModelStale]
+  hours: 170
+  series:
+    clickwake_model_info{version="1"}: 1+0x9000 stale _x
+    clickwake_model_info{version="2"}: _x9001 1+0x
+    clickwake_api_model_info{task="rating",version="1"}: 1+0x
+- fires: [ClickwakeModelStale]
+  hours: 170
+  series:
+    clickwake_api_model_info{task="click",version="1"}: 1+0x
+    clickwake_api_model_info{task="content",version="1"}: 1+0x9000 stale _x
+    clickwake_api_model_info{task="content",version="2"}: _x9001 1+0x
 - fires: [ClickwakeLedgerUnanchored]
   series: {clickwake_ledger_anchored_size: 90+0x}
 - fires: [ClickwakeNoLedger]

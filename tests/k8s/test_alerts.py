@@ -16,6 +16,7 @@ import core.metrics
 import stream.archiver.metrics
 import stream.catalogue.metrics
 import stream.metrics
+import stream.ranking.models
 import training.trainer.metrics
 from clickwake.local.software import cache_dir
 from tests.k8s.chart import CHART, EVERYTHING, ROOT, Release
@@ -114,7 +115,7 @@ def test_every_query_parses_and_keeps_to_its_release(promtool, queries, tmp_path
 def test_every_query_names_real_metrics(queries):
     """Triton's and the processes' own are looked for in running ones, by test_roles.py."""
     roles = stream.metrics, stream.archiver.metrics, stream.catalogue.metrics, training.trainer.metrics
-    exported = names(core.metrics, chain.metrics, clickwake.api.app, *roles)
+    exported = names(core.metrics, chain.metrics, clickwake.api.app, stream.ranking.models, *roles)
     assert set(re.findall(r"clickwake_\w+", " ".join(queries))) - exported == set()
 
 

@@ -171,6 +171,7 @@ def test_each_secret_reaches_only_the_containers_that_need_it():
     release = Release(values=EVERYTHING)
     assert holders(release, "MASTER_SECRET") == {"ledger", "ledger-api"}
     assert holders(release, "PRIVATE_KEY") == {"ledger", "setup"}
+    assert holders(release, "CHAIN__URL") == {"api", "ledger", "ledger-api", "setup"}
     assert holders(release, "TRITON__TOKEN") == {"loader", "triton"}
     assert [variable["name"] for variable in release.containers["triton"]["env"]] == ["TOKEN"]
 
@@ -221,7 +222,7 @@ def test_the_network_lets_through_only_the_calls_that_the_roles_make():
     assert callers("ledger", 8080) == {"api"}
     assert callers("redis", 6379) == {"worker", "archiver", "api", "ledger"}
     assert callers("mysql", 3306) == {"archiver", "api", "ledger", "trainer", "setup"}
-    assert callers("chain", 8545) == {"ledger", "setup"}
+    assert callers("chain", 8545) == {"api", "ledger", "setup"}
     assert callers("api", 8080) == callers("worker", 9100) == set()
 
 

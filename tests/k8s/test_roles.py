@@ -164,6 +164,8 @@ def test_the_api_ranks_and_hands_privacy_calls_to_the_ledgers_pod(node, serving)
     assert protected.json()["done"], protected.text
     receipt = eventually(lambda: call(node, "PRIVACY", "privacy/receipt", user).json().get("receipt"))
     assert call(node, "PRIVACY", "ledger/verify", receipt).json()["records"]
+    health = {each["service"]: each for each in call(node, "ADMIN", "health", None, "GET").json()}
+    assert health["Chain"]["state"] != "off"
 
 
 def test_only_the_loader_may_load_or_unload_a_model(node, serving):
@@ -185,8 +187,13 @@ def test_the_metrics_that_others_define_exist_and_no_role_poses_as_another(node,
     queries = (CHART / "dashboard.json").read_text() + (CHART / "templates/autoscaling.yaml").read_text()
     for metric in set(re.findall(r"\b(?:nv|process)_\w+", queries)):
         assert re.search(rf"(?m)^{metric}\b", "\n".join(pages.values())), metric
-    # An alert goes by this one's absence.
-    assert {name for name, page in pages.items() if "\nclickwake_ledger_size " in page} == {"ledger"}
+    # Alerts go by the absence of the first two, and by the labels of the last.
+    for series, role in (
+        ("ledger_size ", "ledger"),
+        ("lag_messages{", "worker"),
+        ('api_model_info{task="click",version="1"} 1', "api"),
+    ):
+        assert {name for name, page in pages.items() if f"\nclickwake_{series}" in page} == {role}
 
 
 def test_every_role_ends_cleanly_on_sigterm_and_a_backup_of_the_keys_restores(node, serving):
