@@ -9,23 +9,25 @@ from aiokafka import AIOKafkaConsumer, ConsumerRecord
 
 from core.consent import Standing
 from core.consumers import asking, partitions_of, read_between
-from core.errors import ClickwakeError
 from core.kafka import connection
 from core.privacy import FORMAT, Pseudonyms
 from core.settings import Settings
 from stream import state
 from stream.batch import Fetch
 from stream.outlet import Records
+from stream.stamps import Stamped
 
 _CHUNK = 8192
 
 
-class _Entry(msgspec.Struct):
-    """Its key is the user's pseudonym, in hex."""
+class _Entry(Stamped):
+    noun = "a standing"
+    advice = (
+        "Only workers may write to this topic; send `consent` events to an input topic. "
+        "A tombstone for that key removes the record."
+    )
+    risk = "its refusal would be missed"
 
-    format: int
-    secret: str
-    """The fingerprint of the secret that made the key."""
     personalised: bool | None
     ts: int
     erased_through: int
@@ -43,22 +45,7 @@ class ConsentTopic:
         return Records([user.hex().encode() for user in standings], list(map(msgspec.json.encode, entries)))
 
     def standing(self, record: ConsumerRecord) -> Standing:
-        """Guessing here could undo a refusal, so anything unexpected stops the reader."""
-        place = f"{record.topic}/{record.partition} at offset {record.offset}"
-        try:
-            entry = msgspec.json.decode(record.value, type=_Entry)
-        except ValueError as error:
-            raise ClickwakeError(
-                f"{place} is not a standing ({error}). Only workers may write to this topic; send "
-                "`consent` events to an input topic. A tombstone for that key removes the record."
-            ) from None
-        if entry.format > FORMAT:
-            raise ClickwakeError(f"A newer Clickwake wrote {place}. Upgrade this one.")
-        if entry.secret != self._fingerprint:
-            raise ClickwakeError(
-                f"{place} was written under another privacy.secret, and its refusal would be missed. "
-                "Set privacy.secret back."
-            )
+        entry = _Entry.read(record, self._fingerprint)
         return Standing(entry.personalised, entry.ts, entry.erased_through)
 
     async def restore(self, store: state.Store) -> state.Marks:
@@ -73,17 +60,17 @@ class ConsentTopic:
             starts = {tp: min(shard[tp] for shard in marks) for tp in partitions}
             async with aclosing(read_between(consumer, starts, ends)) as fetches:
                 async for fetch in fetches:
-                    await state.merge(store, self._standings(fetch), self._rules)
+                    await state.merge(store, self.standings(fetch), self._rules)
                     # Marking each part in turn shows that Redis lost none of them meanwhile.
                     await store.stamp(marks, {tp: records[-1].offset + 1 for tp, records in fetch.items()})
             return marks
         finally:
             await asyncio.shield(consumer.stop())
 
-    def _standings(self, fetch: Fetch) -> dict[bytes, Standing]:
+    def standings(self, fetch: Fetch) -> dict[bytes, Standing]:
+        """By pseudonym."""
         standings: dict[bytes, Standing] = {}
         for record in (record for records in fetch.values() for record in records if record.value):
-            standing = self.standing(record)
-            user = bytes.fromhex(record.key.decode())
+            standing, user = self.standing(record), _Entry.user(record)
             standings[user] = standing.merged(standings.get(user, standing))
         return standings

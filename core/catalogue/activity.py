@@ -54,14 +54,19 @@ class Progress(Place, frozen=True):
     """Where its memory of recent events starts."""
 
 
+def dwell_class_sql(settings: Catalogue) -> str:
+    """A click's class, from its columns `converted` and `dwell_ms`. MySQL and polars both read it."""
+    return (
+        f"CASE WHEN converted THEN 'converted' WHEN dwell_ms < {settings.accidental_under_ms} "
+        f"THEN 'accidental' WHEN dwell_ms <= {settings.max_dwell_ms} THEN 'browsed' ELSE 'unknown' END"
+    )
+
+
 class Activity:
     def __init__(self, pool: Pool, settings: Catalogue) -> None:
         self._pool = pool
         self._known = f"dwell_ms <= {settings.max_dwell_ms}"
-        self._class = (
-            f"CASE WHEN converted THEN 'converted' WHEN dwell_ms < {settings.accidental_under_ms} "
-            f"THEN 'accidental' WHEN {self._known} THEN 'browsed' ELSE 'unknown' END"
-        )
+        self._class = dwell_class_sql(settings)
 
     def ratings(self, alias: bytes, limit: int = _EVERY) -> list[tuple[str, float, int]]:
         """The item, rating and time of the user's latest, newest last."""

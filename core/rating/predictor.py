@@ -50,12 +50,8 @@ class RatingPredictor:
         self._network = Network(bundle.part(network))
         self.offer(())
 
-    def predict(self, ratings: Sequence[Rated], items: Sequence[str]) -> Stars:
-        """How the user who gave these ratings, in any order, would rate each item next."""
-        return self._rescored(self.features.users(history_of(ratings)), keys_of(items))
-
     def predict_each(self, histories: RatingHistories, items: Keys) -> Stars:
-        """For many users, with one item each."""
+        """How the user of each history would rate its item next."""
         predicted = np.empty(len(items))
         for rows, users in self._users(histories):
             predicted[rows] = self._rescored(users, items[rows])

@@ -7,12 +7,11 @@ from secrets import token_bytes
 import msgspec
 from aiokafka import ConsumerRecord
 
-from core.errors import ClickwakeError
-from core.privacy import PSEUDONYM_BYTES, Pseudonyms
+from core.privacy import FORMAT, PSEUDONYM_BYTES, Pseudonyms
 from core.settings import Settings
 from stream.outlet import Records, key_partitions
+from stream.stamps import Stamped
 
-FORMAT = 1
 _NAME_BYTES = _KEY_BYTES = 16
 
 
@@ -30,12 +29,11 @@ def tag(alias: bytes, event: bytes) -> bytes:
     return blake2b(event, key=alias[_NAME_BYTES:], digest_size=8).digest()
 
 
-class _Entry(msgspec.Struct):
-    """Its key is the user's pseudonym, in hex."""
+class _Entry(Stamped):
+    noun = "an alias"
+    advice = "Only archivers may write to this topic."
+    risk = "an erasure would miss that user's rows"
 
-    format: int
-    secret: str
-    """The fingerprint of the secret that made the key."""
     alias: bytes
 
 
@@ -55,24 +53,7 @@ class AliasTopic:
 
     def read(self, record: ConsumerRecord) -> tuple[bytes, bytes | None]:
         """A pseudonym, and its alias unless that was destroyed."""
-        place = f"{record.topic}/{record.partition} at offset {record.offset}"
-        try:
-            user = bytes.fromhex((record.key or b"").decode())
-            if not record.value:
-                return user, None
-            entry = msgspec.json.decode(record.value, type=_Entry)
-        except ValueError as error:
-            raise ClickwakeError(
-                f"{place} is not an alias ({error}). Only archivers may write to this topic."
-            ) from None
-        if entry.format > FORMAT:
-            raise ClickwakeError(f"A newer Clickwake wrote {place}. Upgrade this one.")
-        if entry.secret != self._fingerprint:
-            raise ClickwakeError(
-                f"{place} was written under another privacy.secret, and an erasure would miss that user's "
-                "rows. Set privacy.secret back."
-            )
-        return user, entry.alias
+        return _Entry.user(record), _Entry.read(record, self._fingerprint).alias if record.value else None
 
 
 def nobodies(partitions: int) -> list[bytes]:

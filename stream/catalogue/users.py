@@ -52,12 +52,11 @@ class Users:
             ends = await self._spans.ends([self._consent.name, self._topic.name])
             self._partitions = sum(partition.topic == self._topic.name for partition in ends)
             async for fetch, positions in self._spans.read(self._offsets, ends):
-                for record in (record for records in fetch.values() for record in records):
-                    if record.topic == self._topic.name:
-                        self._hear(*self._topic.read(record))
-                    elif record.value:
-                        standing, user = self._consent.standing(record), bytes.fromhex(record.key.decode())
-                        self._stand(user, standing.merged(self._standings.get(user, standing)))
+                stated = {tp: records for tp, records in fetch.items() if tp.topic == self._consent.name}
+                for user, standing in self._consent.standings(stated).items():
+                    self._stand(user, standing.merged(self._standings.get(user, standing)))
+                for record in (record for tp in fetch.keys() - stated for record in fetch[tp]):
+                    self._hear(*self._topic.read(record))
                 self._offsets |= by_name(positions)
         except OutageError:
             await self._spans.aclose()

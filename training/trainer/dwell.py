@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import polars as pl
 from xxhash import xxh3_64_intdigest
 
+from core.catalogue.activity import dwell_class_sql
 from core.events import Browse, Click, Event, Impression
 from core.settings import Settings
 
@@ -21,7 +22,7 @@ _CLICK = {
 
 def dwell_classes(shown: pl.DataFrame, events: Iterable[Event], settings: Settings) -> pl.DataFrame:
     """`impression` and `dwell`, for the clicked among `shown`, which has `impression` and `times_ms`."""
-    rules, attribution_ms = settings.catalogue, settings.training.attribution_ms
+    attribution_ms = settings.training.attribution_ms
     delay_ms = pl.col("ts") - pl.col("times_ms")
     # A mapping dates a click at the window's very end when it does not know its time.
     next_page_ms = pl.col("page_ms").filter(delay_ms < attribution_ms).min()
@@ -31,15 +32,8 @@ def dwell_classes(shown: pl.DataFrame, events: Iterable[Event], settings: Settin
         .join(shown.select("impression", "times_ms"), on="impression")
         .filter(delay_ms.is_between(0, attribution_ms))
         .group_by("impression")
-        .agg(
-            dwell=pl.when(pl.col("converted").any())
-            .then(pl.lit("converted"))
-            .when(dwell_ms < rules.accidental_under_ms)
-            .then(pl.lit("accidental"))
-            .when(dwell_ms <= rules.max_dwell_ms)
-            .then(pl.lit("browsed"))
-            .otherwise(pl.lit("unknown"))
-        )
+        .agg(pl.col("converted").any(), dwell_ms=dwell_ms)
+        .select("impression", dwell=pl.sql_expr(dwell_class_sql(settings.catalogue)))
     )
 
 

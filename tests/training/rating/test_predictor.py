@@ -10,6 +10,7 @@ from core.ads import Product
 from core.rating import Rated, RatingBundle, RatingPredictor
 from core.rating.network import Network as Served
 from core.settings.rating import RatingRecipe
+from tests.training.rating.asking import predict
 from training.rating.examples import label
 from training.rating.network import Network
 from training.rating.score import score_ratings
@@ -43,23 +44,25 @@ def test_score_equals_what_is_served_from_the_users_earlier_ratings_alone(bundle
     assert list(scored) == [event.id for event in ratings if event.ts >= cut_ms]
     predictor = RatingPredictor(RatingBundle.from_files(bundle.files()))
     for event in ratings[-800::50]:
-        served = predictor.predict(history(ratings, event.user, event.ts)[::-1], ["p0", event.item])
+        served = predict(predictor, history(ratings, event.user, event.ts)[::-1], ["p0", event.item])
         assert served[1] == pytest.approx(scored[event.id], abs=1e-5)
 
 
 def test_a_later_rating_replaces_an_earlier_one(bundle, ratings):
     own, predictor = history(ratings, "u1"), RatingPredictor(bundle)
     changed = [*own, Rated(own[0].item, 1, own[0].ts - 5), own[3]]
-    assert predictor.predict(changed, ["p1", "p2"]).tolist() == predictor.predict(own, ["p1", "p2"]).tolist()
+    assert (
+        predict(predictor, changed, ["p1", "p2"]).tolist() == predict(predictor, own, ["p1", "p2"]).tolist()
+    )
 
 
 def test_new_users_and_items_are_ordinary_and_a_wild_rating_counts_as_an_end(bundle, ratings):
     predictor, ts = RatingPredictor(bundle), ratings[0].ts
-    (plain,) = predictor.predict([], ["new"])
+    (plain,) = predict(predictor, [], ["new"])
     assert plain == pytest.approx(bundle.design.scale.mean, abs=0.3)
     harsh, wild = ([Rated(f"x{n}", stars, ts + n) for n in range(9)] for stars in (1, -1e6))
-    assert 1 <= predictor.predict(harsh, ["new"])[0] == predictor.predict(wild, ["new"])[0] < plain - 1
-    assert predictor.predict([], []).shape == (0,)
+    assert 1 <= predict(predictor, harsh, ["new"])[0] == predict(predictor, wild, ["new"])[0] < plain - 1
+    assert predict(predictor, [], []).shape == (0,)
 
 
 def test_recommendations_are_the_best_of_what_is_on_offer_and_unrated(bundle, ratings):
@@ -69,7 +72,7 @@ def test_recommendations_are_the_best_of_what_is_on_offer_and_unrated(bundle, ra
     long = own + [Rated(f"x{n}", 3, own[-1].ts + n + 1) for n in range(5000)]
     predictor.offer(replace(product, paused=n % 3 == 0) for n, product in enumerate(PRODUCTS))
     left = sorted({f"p{n}" for n in range(80) if n % 3} - {each.item for each in own})
-    best = sorted(zip(left, predictor.predict(own, left), strict=True), key=lambda pair: -pair[1])
+    best = sorted(zip(left, predict(predictor, own, left), strict=True), key=lambda pair: -pair[1])
     assert predictor.recommend(own, 5) == [(id, pytest.approx(stars, abs=1e-5)) for id, stars in best[:5]]
     assert sorted(each.id for each in predictor.recommend(long, 1000)) == left
 
@@ -89,7 +92,7 @@ def test_one_five_star_rating_does_not_make_a_product_a_recommendation(ratings, 
     dull = [replace(event, rating=min(event.rating, 3)) for event in ratings[:1500]]
     predictor = RatingPredictor(fit(label([lucky, *dull]), recipe.model_copy(update={"ablation": False})))
     predictor.offer([*PRODUCTS, Product(id="lucky")])
-    assert predictor.predict([], ["lucky"])[0] < 3.5
+    assert predict(predictor, [], ["lucky"])[0] < 3.5
     assert "lucky" not in {each.id for each in predictor.recommend([], 40)}
     assert "lucky" in {each.id for each in predictor.recommend([], 81)}
 

@@ -5,6 +5,7 @@ from msgspec.structs import astuple, replace
 from core.errors import ClickwakeError
 from core.rating import RatingPredictor
 from core.rating.bundle import Scale
+from tests.training.rating.asking import predict
 from training.loop import earlier_and_later
 from training.rating.dataset import Dataset
 from training.rating.evaluate import evaluate
@@ -67,7 +68,7 @@ def test_too_few_ratings_or_equal_ones_are_refused_and_a_tiny_log_trains(ratings
         fit(label(replace(event, rating=4) for event in ratings[:30]), recipe)
     for same in ({"user": "u"}, {"item": "p"}):
         tiny = [replace(e, **{"user": e.id, "item": e.id} | same) for e in ratings[:20]]
-        assert 1 <= RatingPredictor(fit(label(tiny), recipe)).predict([], ["p"])[0] <= 5
+        assert 1 <= predict(RatingPredictor(fit(label(tiny), recipe)), [], ["p"])[0] <= 5
 
 
 def test_sasmote_fills_the_rare_classes_and_leaves_the_level_right(bundle, ratings, cut_ms, recipe):
