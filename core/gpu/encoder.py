@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 # A program holds all its weights while it runs, which bounds the two sizes.
 _LARGEST = {"layers": 1, "output_steps": 1, "units": 64, "embedding": 64}
+# For older cards the compiler uses no tensor cores, and asks for more shared memory than they have.
+_OLDEST_CAPABILITY = (8, 0)
 
 
 class Batch(NamedTuple):
@@ -33,7 +35,19 @@ class Batch(NamedTuple):
 
 
 def encoder_on(device: str, spec: EncoderSpec, weights: Mapping[str, NDArray[Any]]) -> "GpuEncoder | Encoder":
-    """A design that the GPU's kernel does not cover is served by the CPU's."""
+    """A design or a card that the GPU's kernel does not cover is served by the CPU's."""
+    if torch.device(device).type == "cuda":
+        if not torch.cuda.is_available():
+            raise ClickwakeError(
+                f"triton.gpu is set, but torch {torch.__version__} in Triton finds no GPU. Give it a CUDA "
+                "build of torch that suits NVIDIA's driver, or set triton.gpu to false."
+            )
+        if (capability := torch.cuda.get_device_capability(device)) < _OLDEST_CAPABILITY:
+            log.warning(
+                "Encoding on the CPU: the card's compute capability is %d.%d, and the kernel needs %d.%d.",
+                *(*capability, *_OLDEST_CAPABILITY),
+            )
+            return Encoder(spec, weights)
     for name, largest in _LARGEST.items():
         if (value := getattr(spec, name)) > largest:
             log.warning("Encoding on the CPU: %s is %d, and the GPU's kernel takes %d.", name, value, largest)

@@ -33,10 +33,12 @@ import triton
 from triton.backends.compiler import GPUTarget
 from core.gpu.lstm import TILE, recur
 
-sizes = {"n_members": 4, "n_towers": 1, "n_inputs": 16, "n_units": 16, "tile": TILE}
+sizes = {"n_members": 4, "n_towers": 1, "n_inputs": 64, "n_units": 64, "tile": TILE}
 kinds = ["*i32", "*fp16", "*i32", "*i32", "*fp16", "*fp32", "*fp32", "i32"] + ["constexpr"] * len(sizes)
-source = triton.compiler.ASTSource(recur, dict(zip(recur.arg_names, kinds, strict=True)), sizes)
-print(triton.compile(source, GPUTarget("cuda", 90, 32)).asm["ptx"])
+aligned = {(pointer,): [["tt.divisibility", 16]] for pointer in range(7)}  # As a launch finds them.
+source = triton.compiler.ASTSource(recur, dict(zip(recur.arg_names, kinds, strict=True)), sizes, aligned)
+kernel = triton.compile(source, GPUTarget("cuda", 90, 32))
+print(kernel.metadata.shared, kernel.asm["ptx"])
 """
 
 
@@ -72,17 +74,29 @@ def test_a_design_that_is_not_covered_is_encoded_on_the_cpu(setting, caplog):
     assert f"on the CPU: {next(iter(setting))}" in caplog.text
 
 
+def test_a_card_that_is_too_old_is_left_alone_and_a_missing_one_is_named(monkeypatch, caplog):
+    given = "cuda:0", EncoderSpec(), weights_of(network(EncoderSpec()))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: (7, 5))
+    assert type(encoder_on(*given)) is Encoder
+    assert "compute capability is 7.5" in caplog.text
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(ClickwakeError, match="finds no GPU"):
+        encoder_on(*given)
+
+
 def test_an_unknown_token_never_reaches_the_device():
     encoder = GpuEncoder(DEVICE, EncoderSpec(), weights_of(network(EncoderSpec())))
     with pytest.raises(ClickwakeError, match="cannot be encoded"):
         encoder(pack([[[N_TOKENS]]]))
 
 
-def test_the_kernel_compiles_to_tensor_cores_for_an_h100(tmp_path):
+def test_the_largest_kernel_compiles_to_tensor_cores_and_fits_the_least_shared_memory(tmp_path):
     (script := tmp_path / "compile.py").write_text(COMPILE)
     env = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     ptx = subprocess.run([sys.executable, script], env=env, stdout=subprocess.PIPE, text=True, check=True)
     assert ".f32.f16.f16.f32" in ptx.stdout
+    assert int(ptx.stdout.split()[0]) <= 99 * 1024  # What an A10 or an L4 gives one program.
 
 
 def test_the_benchmark_times_baselines_that_give_the_same_encodings():
