@@ -22,13 +22,13 @@ from benchmarks.waiting import wait_for
 from clickwake.local import MySql
 from clickwake.local.stack import Stack, isolated
 from clickwake.simulator import Traffic, simulate
-from core import steps
 from core.ads import Ad
 from core.bundle import Bundle
 from core.catalogue import Catalogue
 from core.errors import ClickwakeError
 from core.events import Browse, Click, Event, Impression
 from core.history import Impressions
+from core.packing import pack
 from core.pool import Pool
 from core.privacy import Pseudonyms
 from core.ranking import RankingPredictor
@@ -108,7 +108,7 @@ def _histories(events: Sequence[Event], users: Sequence[str]) -> dict[str, bytes
     packed = defaultdict(list)
     for event in events:
         if isinstance(event, Browse | Impression | Click):
-            packed[event.user].append(steps.pack(event))
+            packed[event.user].append(pack([event]))
     return {user: b"".join(packed[user][-_STORED_STEPS:]) for user in users}
 
 
@@ -116,7 +116,7 @@ def _visit(page: Impression, history: bytes) -> Impressions:
     slot = Impression(
         id="", ts=now_ms(), ad="", campaign="", categories=page.categories, context=page.context
     )
-    return impressions_of([Visit(slot.ts, steps.pack(slot), history)])
+    return impressions_of([Visit(slot.ts, pack([slot]), history)])
 
 
 def duel(name: str, bundle: Bundle, ads: Sequence[Ad], visits: Sequence[Impressions], rounds: int) -> Duel:

@@ -5,6 +5,7 @@ Clickwake's event types, histories, features and heads, which are quicker than p
 spared consent, pseudonyms, dead letters, metrics, racing writers and noticing that Redis has lost data.
 """
 
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,10 +13,11 @@ from typing import Any
 import msgspec
 import numpy as np
 from redis import Redis
+from xxhash import xxh3_64_intdigest, xxh32_digest
 
 from benchmarks.onnx_encoder import Bucketing, PerMemberEncoder, SharedStepsEncoder
 from core import steps as step
-from core.events import Event, Impression
+from core.events import Click, Event, Impression
 from core.history import NOBODY, Impressions, arrange, unpack
 from core.predictions import click_predictions, interest_predictions
 from core.predictor import Predictor
@@ -48,6 +50,29 @@ return found
 """
 _decode = msgspec.json.Decoder(Event).decode
 _encode = msgspec.json.Encoder().encode
+_HEAD, _CLICK = struct.Struct("<BBBBqQ").pack, struct.Struct("<BBBBqQQI").pack
+
+
+def _pack(event: Any) -> bytes:
+    if type(event) is Impression:
+        categories = dict.fromkeys(event.categories)
+        identity = xxh3_64_intdigest(b"i" + event.id.encode())
+        packed = _HEAD(step.IMPRESSION, len(categories), len(event.context), 0, event.ts, identity)
+        for text in (event.ad, event.campaign, *categories):
+            packed += xxh32_digest(text.encode())
+        for key, value in event.context.items():
+            packed += xxh32_digest(f"{key}\0{value}".encode())
+        return packed
+    if type(event) is Click:
+        identity = xxh3_64_intdigest(b"c" + event.id.encode())
+        impression = xxh3_64_intdigest(b"i" + event.impression.encode())
+        dwell_ms = step.UNKNOWN_DWELL_MS if event.dwell_ms is None else event.dwell_ms
+        return _CLICK(step.CLICK, 0, 0, event.converted, event.ts, identity, impression, dwell_ms)
+    categories = dict.fromkeys(event.categories)
+    packed = _HEAD(step.BROWSE, len(categories), 0, 0, event.ts, xxh3_64_intdigest(b"b" + event.id.encode()))
+    for category in categories:
+        packed += xxh32_digest(category.encode())
+    return packed
 
 
 class Memory:
@@ -70,7 +95,7 @@ def kept_steps(events: Iterable[Any]) -> dict[str, bytes]:
     """What a `Memory` must hold after these events."""
     packed = defaultdict(list)
     for event in events:
-        packed[event.user].append(step.pack(event))
+        packed[event.user].append(_pack(event))
     return {user: b"".join(own[-_KEPT_STEPS:]) for user, own in packed.items() if user}
 
 
@@ -90,7 +115,7 @@ class Job:
     def __call__(self, messages: list[bytes]) -> None:
         """Returns once Kafka has confirmed the outputs."""
         events = list(map(_decode, messages))
-        packed = list(map(step.pack, events))
+        packed = list(map(_pack, events))
         added: dict[Any, bytes] = {}
         for event, own in zip(events, packed, strict=True):
             added[event.user] = added.get(event.user, b"") + own

@@ -121,7 +121,7 @@ def _memory(stack: Stack, worker: Worker, most_views: int | None) -> dict[str, A
 
 async def _keys(stack: Stack, users: Sequence[str]) -> list[bytes]:
     async with aclosing(Store(stack.settings.redis)) as store:
-        return (await store.read(list(map(Pseudonyms(stack.settings.privacy).of, users)))).keys
+        return list(map(store.key, map(Pseudonyms(stack.settings.privacy).of, users)))
 
 
 def _show(costs: dict[str, Cost]) -> None:

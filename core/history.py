@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from core import steps as step
 from core.jit import compiled
 from core.steps import Indices, Times, Words
+from core.strings import Strings
 
 NOBODY = -1
 
@@ -61,12 +62,11 @@ class Impressions(NamedTuple):
         return Impressions(self.at[rows], self.histories.take(rows))
 
 
-def unpack(runs: Sequence[bytes | bytearray]) -> tuple[Words, Indices, Indices]:
+def unpack(runs: Sequence[bytes | bytearray] | Strings) -> tuple[Words, Indices, Indices]:
     """Runs of packed steps as one pool: its words, where each step starts, and the run it came from."""
-    words = np.frombuffer(bytearray().join(runs), np.uint32)
-    steps = step.positions(words)
-    ends = np.cumsum(np.fromiter(map(len, runs), np.int64, len(runs))) // words.itemsize
-    return words, steps, np.repeat(np.arange(len(runs)), np.diff(np.searchsorted(steps, ends), prepend=0))
+    runs = Strings.of(runs)
+    words = runs.data.view(np.uint32)
+    return words, *step.walk(words, runs.start // words.itemsize, runs.size // words.itemsize)
 
 
 def arrange(words: Words, steps: Indices, owners: Indices, users: int) -> tuple[Histories, Indices]:
@@ -81,7 +81,7 @@ def arrange(words: Words, steps: Indices, owners: Indices, users: int) -> tuple[
 
 @compiled
 def _arrange(words: Words, steps: Indices, owners: Indices, users: int) -> tuple[Indices, Indices, Indices]:
-    rows, groups = _group(owners, users)
+    rows, groups = group(owners, users)
     ordered = np.empty(len(rows), np.int64)
     bounds = np.zeros(users + 1, np.int64)
     kept = steps.copy()
@@ -107,7 +107,7 @@ def _arrange(words: Words, steps: Indices, owners: Indices, users: int) -> tuple
 
 
 @compiled
-def _group(owners: Indices, users: int) -> tuple[Indices, Indices]:
+def group(owners: Indices, users: int) -> tuple[Indices, Indices]:
     """A stable counting sort: the rows by owner, and the offsets that bound each owner's."""
     groups = np.zeros(users + 2, np.int64)
     for owner in owners:

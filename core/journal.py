@@ -7,6 +7,7 @@ and nothing. Both get their histories from this code alone.
 from array import array
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from operator import itemgetter
 
 import numpy as np
@@ -16,7 +17,11 @@ from core import steps as step
 from core.consent import DEFAULT_RULES, FOREVER_MS, Rules, Standing
 from core.events import Consent, Erase, Event, Rating
 from core.history import NOBODY, Histories, Impressions, arrange, unpack
+from core.packing import pack
 from core.steps import Indices, Times
+from core.strings import Strings, stack
+
+_CHUNK = 1024
 
 # What devices and producers send for "no id". Kept as a user, each would blend millions of people.
 NO_USER = frozenset(
@@ -85,7 +90,21 @@ class Journal:
         self.extend(events)
 
     def extend(self, events: Iterable[Event]) -> None:
-        users, packed, owners = self.users, self._packed, self._owners
+        rest = iter(events)
+        while chunk := list(islice(rest, _CHUNK)):
+            self._note_owners(chunk)
+            self._packed += pack(chunk)
+
+    def timeline(self) -> Timeline:
+        """The journal as a whole log, in any order: a choice takes effect at its own time."""
+        return self._timeline(Strings.of([]), {}, live=False)
+
+    def onto(self, stored: Sequence[bytes] | Strings, standings: Mapping[int, Standing]) -> Timeline:
+        """The journal as a live batch, after each user's stored steps: a choice takes effect on arrival."""
+        return self._timeline(Strings.of(stored), standings, live=True)
+
+    def _note_owners(self, events: list[Event]) -> None:
+        users, owners = self.users, self._owners
         for event in events:
             # `isinstance` is slow on Structs, which have a metaclass.
             if type(event) is Rating:
@@ -99,20 +118,9 @@ class Journal:
             if event.privacy is not None and self.rules.refuses(event.privacy):
                 self._private_rows.append(len(owners))
             owners.append(owner)
-            packed += step.pack(event)
 
-    def timeline(self) -> Timeline:
-        """The journal as a whole log, in any order: a choice takes effect at its own time."""
-        return self._timeline([], {}, live=False)
-
-    def onto(self, stored: Sequence[bytes], standings: Mapping[int, Standing]) -> Timeline:
-        """The journal as a live batch, after each user's stored steps: a choice takes effect on arrival."""
-        return self._timeline(stored, standings, live=True)
-
-    def _timeline(
-        self, stored: Sequence[bytes], standings: Mapping[int, Standing], *, live: bool
-    ) -> Timeline:
-        words, steps, all_owners = unpack([*stored, self._packed])
+    def _timeline(self, stored: Strings, standings: Mapping[int, Standing], *, live: bool) -> Timeline:
+        words, steps, all_owners = unpack(stack([stored, Strings.of([self._packed])]))
         owners = np.array(self._owners, np.int64)
         old = len(steps) - len(owners)
         times_ms = step.times(words, steps[old:])

@@ -1,5 +1,6 @@
 """How privacy state names a user, and the records that travel to the ledger."""
 
+from collections.abc import Iterable
 from hashlib import blake2b
 
 import msgspec
@@ -29,9 +30,15 @@ class Pseudonyms:
         """Tells secrets apart, so that a changed one is noticed."""
 
     def of(self, user: str) -> bytes:
-        keyed = self._users.copy()
-        keyed.update(user.encode())
-        return keyed.digest()
+        return self.of_keys([user.encode()])[0]
+
+    def of_keys(self, users: Iterable[bytes]) -> list[bytes]:
+        pseudonyms, begin = [], self._users.copy
+        for user in users:
+            keyed = begin()
+            keyed.update(user)
+            pseudonyms.append(keyed.digest())
+        return pseudonyms
 
     def of_event(self, event_id: str) -> bytes:
         """An event's id may give its user away."""

@@ -17,9 +17,8 @@ import struct
 
 import numpy as np
 from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest, xxh32_digest
+from xxhash import xxh32_digest
 
-from core.events import Browse, Click, Impression
 from core.jit import compiled
 
 Words = NDArray[np.uint32]
@@ -29,7 +28,6 @@ Times = NDArray[np.int64]
 BROWSE, IMPRESSION, CLICK = 0, 1, 2
 UNKNOWN_DWELL_MS = 2**32 - 1
 
-_HEAD = struct.Struct("<BBBBqQ").pack
 _CLICK = struct.Struct("<BBBBqQQI")
 _FIXED_WORDS = (5, 7, 8)
 
@@ -37,30 +35,6 @@ _FIXED_WORDS = (5, 7, 8)
 def tag(text: str) -> int:
     """The word that stands for an ad, a campaign or a category."""
     return int.from_bytes(xxh32_digest(text.encode()), "little")
-
-
-def pack(event: Browse | Impression | Click) -> bytes:
-    # Many producers number each kind on its own, so ids are hashed behind a letter for their kind.
-    # A seed would not do: XXH3 mixes it into short inputs so simply that they collide across seeds.
-    if type(event) is Impression:
-        categories = dict.fromkeys(event.categories)
-        identity = xxh3_64_intdigest(b"i" + event.id.encode())
-        packed = _HEAD(IMPRESSION, len(categories), len(event.context), 0, event.ts, identity)
-        for text in (event.ad, event.campaign, *categories):
-            packed += xxh32_digest(text.encode())
-        for key, value in event.context.items():
-            packed += xxh32_digest(f"{key}\0{value}".encode())
-        return packed
-    if type(event) is Click:
-        identity = xxh3_64_intdigest(b"c" + event.id.encode())
-        impression = xxh3_64_intdigest(b"i" + event.impression.encode())
-        dwell_ms = UNKNOWN_DWELL_MS if event.dwell_ms is None else min(event.dwell_ms, UNKNOWN_DWELL_MS)
-        return _CLICK.pack(CLICK, 0, 0, event.converted, event.ts, identity, impression, dwell_ms)
-    categories = dict.fromkeys(event.categories)
-    packed = _HEAD(BROWSE, len(categories), 0, 0, event.ts, xxh3_64_intdigest(b"b" + event.id.encode()))
-    for category in categories:
-        packed += xxh32_digest(category.encode())
-    return packed
 
 
 @compiled
@@ -129,18 +103,25 @@ def end(words: Words, at: int) -> int:
     return context(words, at)[1]
 
 
-@compiled
 def positions(words: Words) -> Indices:
     """Where each step of a run of steps starts."""
-    found = np.empty(len(words) // _FIXED_WORDS[BROWSE], np.int64)
-    count = at = 0
-    while at < len(words):
-        if kind(words, at) > CLICK or end(words, at) > len(words):
-            raise ValueError("these bytes are not packed steps")
-        found[count] = at
-        count += 1
-        at = end(words, at)
-    return found[:count].copy()
+    return walk(words, np.zeros(1, np.int64), np.array([len(words)]))[0]
+
+
+@compiled
+def walk(words: Words, start: Indices, size: Indices) -> tuple[Indices, Indices]:
+    """Where each step of these runs of steps starts, and which run it is in."""
+    found = np.empty(size.sum() // _FIXED_WORDS[BROWSE], np.int64)
+    runs, count = np.empty_like(found), 0
+    for run, at in enumerate(start):
+        stop = at + size[run]
+        while at < stop:
+            if kind(words, at) > CLICK or end(words, at) > stop:
+                raise ValueError("these bytes are not packed steps")
+            found[count], runs[count] = at, run
+            count += 1
+            at = end(words, at)
+    return found[:count], runs[:count]
 
 
 @compiled

@@ -1,6 +1,7 @@
 """One fetch from all of a worker's partitions, and its decoding."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aiokafka import ConsumerRecord, TopicPartition
@@ -36,6 +37,11 @@ class Batch:
     def age_s(self) -> float:
         oldest_ms: int = min(records[0].timestamp for records in self.records.values())
         return max(0.0, time.time() - oldest_ms / 1000)
+
+    def parts(self, size: int) -> Iterator["Batch"]:
+        for partition, records in self.records.items():
+            for first in range(0, len(records), size):
+                yield Batch({partition: records[first : first + size]})
 
     def decode(self, codec: Codec, rules: Rules, max_ahead_ms: int) -> tuple[list[Event], list[DeadLetter]]:
         events: list[Event] = []

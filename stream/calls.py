@@ -9,11 +9,11 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from msgspec import Struct
 
-from core import steps as step
 from core.ads import Ad, Product
 from core.content import ContentPredictor, Wording
 from core.events import Browse, Click, Impression
 from core.history import NOBODY, Impressions, arrange, unpack
+from core.packing import pack
 from core.ranking import RankingPredictor, Users
 from core.rating import Rated, RatingBundle, RatingPredictor, Recommended
 
@@ -110,7 +110,7 @@ def probe_events(campaigns: Sequence[str]) -> list[Browse | Impression | Click]:
 
 def _probe_visit(campaigns: Sequence[str] = ()) -> Visit:
     *earlier, last = probe_events(campaigns)
-    return Visit(last.ts, step.pack(last), b"".join(map(step.pack, earlier)))
+    return Visit(last.ts, pack([last]), pack(earlier))
 
 
 def _encode(predictor: RankingPredictor, visits: list[Visit]) -> Users:

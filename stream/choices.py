@@ -1,6 +1,6 @@
 """What follows a batch's outputs: users' standings on their topic, and their choices on the ledger's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -24,7 +24,7 @@ class Choices:
         self._outlet = outlet
         self._patiently = health.patiently
 
-    async def settle(self, update: Update, profiled: Sequence[int]) -> None:
+    async def settle(self, update: Update, profiled: Iterable[int]) -> None:
         """Call once the interest records of the `profiled` users are published.
 
         One user's events can reach two workers, so the other may have withdrawn a record just before

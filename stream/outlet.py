@@ -1,37 +1,24 @@
 """Publish a batch's records, and return only once Kafka has confirmed them all."""
 
 import asyncio
-import random
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from itertools import count, repeat, takewhile
-from typing import Any, NamedTuple
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any
 
-import numpy as np
 from aiokafka import AIOKafkaProducer, errors
-from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.produce import ProduceRequest
-from numpy.typing import NDArray
 
 from core import settings
 from core.errors import ClickwakeError, OutageError
-from core.jit import compiled
 from core.kafka import connection
-from core.steps import Indices
-from core.times import now_ms
+from stream.record_batch import Records, record_batches
 
-# Under the 1 MB that a broker accepts by default.
-_BATCH_BYTES = 900_000
+__all__ = ["Outlet", "Records"]
+
 _REFUSALS = (
     errors.ClusterAuthorizationFailedError,
     errors.MessageSizeTooLargeError,
     errors.TopicAuthorizationFailedError,
 )
-
-
-class Records(NamedTuple):
-    keys: Sequence[bytes | None]
-    values: Sequence[bytes | None]
 
 
 async def _open() -> None:
@@ -56,7 +43,7 @@ class Outlet:
                 (topic, partition, batch)
                 for topic, records in topics.items()
                 if records.keys
-                for partition, batch in _batches(producer, records, len(await producer.partitions_for(topic)))
+                for partition, batch in record_batches(records, len(await producer.partitions_for(topic)))
             ]
             sent = [
                 await producer.send_batch(batch, topic, partition=partition)
@@ -92,9 +79,7 @@ class Outlet:
         # Callers that start together would each make a producer, and bar the others'.
         async with self._starting:
             if self._producer is None:
-                producer = AIOKafkaProducer(
-                    **self._options, enable_idempotence=True, max_batch_size=_BATCH_BYTES
-                )
+                producer = AIOKafkaProducer(**self._options, enable_idempotence=True)
                 try:
                     await producer.start()
                 except BaseException:
@@ -122,50 +107,3 @@ class Outlet:
             return await send(node, request, **options)
 
         client.send = guarded
-
-
-def key_partitions(keys: Sequence[bytes | None], partitions: int) -> Indices:
-    """Where Kafka's Java client would put each key. Those without one go to one partition at random."""
-    filled = [key or b"" for key in keys]
-    lengths = np.fromiter(map(len, filled), np.int64, len(filled))
-    hashes = _murmur2(np.frombuffer(b"".join(filled), np.uint8), lengths)
-    return np.where(lengths, (hashes & 0x7FFFFFFF) % partitions, random.randrange(partitions))
-
-
-def _batches(
-    producer: AIOKafkaProducer, records: Records, partitions: int
-) -> Iterator[tuple[int, BatchBuilder]]:
-    shares: defaultdict[int, list[int]] = defaultdict(list)
-    for row, partition in enumerate(key_partitions(records.keys, partitions).tolist()):
-        shares[partition].append(row)
-    for partition, rows in shares.items():
-        while rows:
-            batch = producer.create_batch()
-            keys, values = (map(column.__getitem__, rows) for column in records)
-            # Straight to the compiled builder, which returns None once it is full.
-            appended = map(batch._builder.append, count(), repeat(now_ms()), keys, values, repeat([]))
-            batch._relative_offset = taken = len(list(takewhile(bool, appended)))
-            rows = rows[taken:]
-            yield partition, batch
-
-
-@compiled
-def _murmur2(data: NDArray[np.uint8], lengths: Indices) -> Indices:
-    mix, mask = 0x5BD1E995, 0xFFFFFFFF
-    hashes = np.empty_like(lengths)
-    end = 0
-    for i, length in enumerate(lengths):
-        start, end = end, end + length
-        state = 0x9747B28C ^ length
-        for at in range(start, end, 4):
-            word = 0
-            for byte in range(min(4, end - at)):
-                word |= np.int64(data[at + byte]) << 8 * byte  # type: ignore[assignment]
-            if end - at < 4:
-                state = (state ^ word) * mix & mask
-            else:
-                word = word * mix & mask
-                state = state * mix & mask ^ (word ^ word >> 24) * mix & mask
-        state = (state ^ state >> 13) * mix & mask
-        hashes[i] = state ^ state >> 15
-    return hashes

@@ -1,21 +1,20 @@
 """The way of one batch: decode, update, score, publish, acknowledge."""
 
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 import msgspec
+import numpy as np
 
 from core.errors import OutageError
-from core.events import Event
 from core.health import Health
-from core.journal import Journal
-from core.privacy import Pseudonyms
 from core.settings import Settings
-from core.times import HOUR_MS
+from core.strings import Strings, stack
 from stream import metrics, state
 from stream.batch import Batch
 from stream.choices import Choices
+from stream.decoding import Decoder, Texts
 from stream.lease import Lease
 from stream.mender import Mender
 from stream.models import Serving
@@ -48,9 +47,7 @@ class Pipeline:
         pulse: Pulse,
     ) -> None:
         self._settings = settings
-        self._codec = settings.codec()
-        self._rules = settings.rules()
-        self._pseudonyms = Pseudonyms(settings.privacy)
+        self._decode = Decoder(settings)
         self._choices = Choices(settings, store, outlet, health)
         self._store = store
         self._serving = serving
@@ -68,12 +65,10 @@ class Pipeline:
     async def process(self, job: Job, previous: asyncio.Task[None] | None) -> None:
         """Waits out outages. Batches overlap, but each publishes only after the `previous` one has."""
         batch, lease, patiently = job.batch, job.lease, self._health.patiently
-        topics, worker = self._settings.topics, self._settings.worker
+        topics = self._settings.topics
 
         with metrics.STAGE_SECONDS.labels("decode").time():
-            events, letters = batch.decode(self._codec, self._rules, worker.max_ahead_hours * HOUR_MS)
-            journal = Journal(events, self._rules)
-            pseudonyms = list(map(self._pseudonyms.of, journal.users))
+            journal, pseudonyms, texts, letters = self._decode(batch)
 
         with metrics.STAGE_SECONDS.labels("update").time():
             update = await state.update(
@@ -93,7 +88,7 @@ class Pipeline:
             return
 
         with metrics.STAGE_SECONDS.labels("score").time():
-            scored = await patiently(lambda: self._score(events, update))
+            scored = await patiently(lambda: self._score(texts, update))
         job.made_way.set()
 
         with metrics.STAGE_SECONDS.labels("publish").time():
@@ -105,7 +100,7 @@ class Pipeline:
             await _after(previous)
             async with self._mender.guarding(records[topics.interests]):
                 await patiently(lambda: self._outlet.publish(records))
-            await self._choices.settle(update, [user for outputs, _ in scored for user in outputs.profiled])
+            await self._choices.settle(update, np.concatenate([outputs.profiled for outputs, _ in scored]))
 
         lease.published |= batch.ends
         lease.overgrown |= update.overgrown
@@ -114,22 +109,19 @@ class Pipeline:
         metrics.count_batch(len(batch), batch.age_s, [letter.field for letter in letters])
         self._pulse.note(batch)
 
-    async def _score(self, events: Sequence[Event], update: state.Update) -> list[tuple[Outputs, Scores]]:
+    async def _score(self, texts: Texts, update: state.Update) -> list[tuple[Outputs, Scores]]:
         """A part for each model. A repeated attempt takes the models anew, as they may have changed."""
         if (lineup := self._serving.lineup) is None:
             raise OutageError("the registry", "it has no model")
         scored = []
         for model, users in lineup.arms(update.journal.users):
-            outputs = Outputs(events, update, self._settings.worker.top_campaigns, model, users)
+            outputs = Outputs(texts, update, self._settings.worker.top_campaigns, model, users)
             scored.append((outputs, await self._serving.score(model, outputs.question)))
         return scored
 
 
 def _joined(parts: Iterable[Records]) -> Records:
-    first, *rest = parts
-    for more in rest:
-        first = Records([*first.keys, *more.keys], [*first.values, *more.values])
-    return first
+    return Records(*(stack(map(Strings.of, columns)) for columns in zip(*parts, strict=True)))
 
 
 async def _after(previous: asyncio.Task[None] | None) -> None:

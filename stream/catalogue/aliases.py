@@ -9,7 +9,8 @@ from aiokafka import ConsumerRecord
 
 from core.privacy import FORMAT, PSEUDONYM_BYTES, Pseudonyms
 from core.settings import Settings
-from stream.outlet import Records, key_partitions
+from stream.outlet import Records
+from stream.record_batch import key_partitions
 from stream.stamps import Stamped
 
 _NAME_BYTES = _KEY_BYTES = 16

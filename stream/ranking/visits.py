@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from core import steps
 from core.ads import Ad
 from core.consent import Standing
 from core.events import Impression, Privacy
 from core.health import Health
 from core.journal import NO_USER
+from core.packing import pack
 from core.privacy import Pseudonyms
 from core.settings import Settings
 from stream.calls import Visit
@@ -36,7 +36,7 @@ class Visits:
         slot = Impression(
             id="", ts=ts, ad=ad.id, campaign=ad.campaign, categories=categories, context=context
         )
-        return Visit(ts, steps.pack(slot))
+        return Visit(ts, pack([slot]))
 
     async def personal(
         self, request: RankRequest, visit: Visit, until_s: float, missed: list[Service]
@@ -54,7 +54,7 @@ class Visits:
         read = await self._store.read(list(map(self._pseudonyms.of, users)))
         read.cuts_ms()  # This refuses a newer format.
         standings = read.standings()
-        return [(own, standings.get(user, Standing())) for user, own in enumerate(read.steps())]
+        return [(own or b"", standings.get(user, Standing())) for user, own in enumerate(read.steps())]
 
 
 def user_of(request: RankRequest) -> str | None:

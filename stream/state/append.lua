@@ -24,7 +24,7 @@ local outcome, at = DONE, 1
 local any_standing = redis.call('EXISTS', standings) == 1
 for i = 3, #KEYS do
   local key, length, standing, steps = KEYS[i]
-  length, standing, steps, at = struct.unpack('<I4Bc0I4c0', users, at)
+  length, standing, steps, at = struct.unpack('<I4I4c0I4c0', users, at)
   if any_standing and (redis.call('HGET', standings, key) or '') ~= standing then
     outcome = STALE
   elseif length > 0 or not redis.call('SET', key, header .. steps, 'PX', expiry_ms, 'NX') then

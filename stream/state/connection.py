@@ -1,14 +1,15 @@
 """One way to send a round of commands, to a single Redis or to a cluster."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from hashlib import sha1
 from importlib.resources import files
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
-from hiredis import pack_command
 from redis import exceptions
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.retry import Retry
@@ -18,9 +19,29 @@ from core import settings
 from core.errors import ClickwakeError, OutageError
 
 Command = Sequence[Any]
-"""A name, then arguments that are bytes, text or whole numbers."""
+"""A name, then arguments that are bytes, text, whole numbers or `Keys`."""
 
 _TIMEOUT_S = 10
+
+
+@dataclass(frozen=True)
+class Keys:
+    """Arguments that share a prefix and a length, so that one `join` packs them all."""
+
+    prefix: bytes
+    names: Sequence[bytes]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __iter__(self) -> Iterator[bytes]:
+        return (self.prefix + name for name in self.names)
+
+    def packed(self) -> bytes:
+        if not self.names:
+            return b""
+        lead = b"$%d\r\n%b" % (len(self.prefix) + len(self.names[0]), self.prefix)
+        return b"%b%b\r\n" % (lead, (b"\r\n" + lead).join(self.names))
 
 
 class Script:
@@ -28,8 +49,8 @@ class Script:
         self.source = files(__package__).joinpath(name).read_bytes()
         self._digest = sha1(self.source, usedforsecurity=False).hexdigest()
 
-    def __call__(self, keys: Sequence[bytes], args: Command) -> Command:
-        return ["EVALSHA", self._digest, len(keys), *keys, *args]
+    def __call__(self, keys: Sequence[bytes | Keys], args: Command) -> Command:
+        return ["EVALSHA", self._digest, _count(keys), *keys, *args]
 
 
 class Connection:
@@ -73,7 +94,7 @@ class Connection:
         await self._load_scripts()
         pipeline = client.pipeline(transaction=False)
         for command in commands:
-            pipeline.execute_command(*command)
+            pipeline.execute_command(*chain(*(own if type(own) is Keys else [own] for own in command)))
         replies: list[Any] = await pipeline.execute(raise_on_error=False)
         # Raised here, since the client's own message would quote the command and its steps.
         for reply in replies:
@@ -84,7 +105,7 @@ class Connection:
     async def _send_to_one(self, client: Redis, commands: Sequence[Command]) -> list[Any]:
         """Not a pipeline, whose work on each argument and timer for each reply outweigh all of Redis's."""
         await self._load_scripts()
-        packed = b"".join([pack_command((*name.split(), *rest)) for name, *rest in commands])
+        packed = b"".join([part for command in commands for part in _packed(command)])
         connection = await client.connection_pool.get_connection()  # type: ignore[no-untyped-call]
         try:
             await connection.send_packed_command(packed)
@@ -132,3 +153,18 @@ class Connection:
             "redis.url must look like redis://host:6379 or rediss://host:6379. "
             "Percent-encode a password in it, or set redis.password."
         )
+
+
+def _count(arguments: Command) -> int:
+    return sum([len(own) if type(own) is Keys else 1 for own in arguments])
+
+
+def _packed(command: Command) -> Iterator[bytes]:
+    arguments = [*command[0].split(), *command[1:]]
+    yield b"*%d\r\n" % _count(arguments)
+    for own in arguments:
+        if type(own) is Keys:
+            yield own.packed()
+        else:
+            raw = own if isinstance(own, bytes) else str(own).encode()
+            yield b"$%d\r\n%b\r\n" % (len(raw), raw)

@@ -12,10 +12,11 @@ shard on a cluster too:
 import asyncio
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from hashlib import sha1
+from itertools import chain, pairwise
 from secrets import token_bytes
 
 import numpy as np
@@ -24,10 +25,12 @@ from aiokafka import TopicPartition
 from core import settings
 from core.consent import Standing
 from core.errors import ClickwakeError
-from core.steps import Times
+from core.privacy import PSEUDONYM_BYTES
+from core.steps import Indices, Times
+from core.strings import Bytes, Strings, join
 from core.times import DAY_MS
 from stream.batch import Offsets
-from stream.state.connection import Command, Connection, Script
+from stream.state.connection import Command, Connection, Keys, Script
 
 FORMAT = 1
 SHARDS = 16
@@ -36,8 +39,6 @@ SHARDS = 16
 _HEADER = np.dtype([("format", "<u4"), ("cut_ms", "<i8")])
 _STANDING = struct.Struct("<BBqq")
 _CHOICES = (False, True, None)
-_APPENDED = struct.Struct("<IB").pack
-_LENGTH = struct.Struct("<I").pack
 _APPEND, _REWRITE = Script("append.lua"), Script("rewrite.lua")
 _STALE, _BEHIND = 1, 2
 
@@ -51,25 +52,26 @@ class StoreBehindError(ClickwakeError):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What Redis held for some users, in the order they were asked for. Empty bytes mean absent."""
+    """What Redis held for some users, in the order they were asked for."""
 
-    keys: list[bytes]
-    shards: list[int]
-    values: list[bytes]
-    raw_standings: list[bytes]
+    pseudonyms: Sequence[bytes]
+    shards: Bytes
+    values: Strings
+    raw_standings: Strings
 
-    def steps(self) -> list[bytes]:
-        skip = _HEADER.itemsize
-        return [value[skip:] for value in self.values]
+    def steps(self) -> Strings:
+        return self.values.without(first=_HEADER.itemsize)
 
     def cuts_ms(self) -> Times:
-        size, new = _HEADER.itemsize, _header(0)
-        headers = np.frombuffer(b"".join([value[:size] or new for value in self.values]), _HEADER)
+        held, cuts_ms = np.flatnonzero(self.values.size > 0), np.zeros(len(self.values), np.int64)
+        headers = self.values.data[self.values.start[held, None] + np.arange(_HEADER.itemsize)].view(_HEADER)
         _check(int(headers["format"].max(initial=FORMAT)))
-        return headers["cut_ms"].copy()
+        cuts_ms[held] = headers["cut_ms"][:, 0]
+        return cuts_ms
 
     def standings(self) -> dict[int, Standing]:
-        return {user: _unpack(raw) for user, raw in enumerate(self.raw_standings) if raw}
+        users = np.flatnonzero(self.raw_standings.size > 0).tolist()
+        return {user: _unpack(self.raw_standings[user]) for user in users}
 
 
 @dataclass(frozen=True)
@@ -109,53 +111,54 @@ class Store:
     async def revise(self) -> None:
         await self._connection.send([["SET", self._revision_key, token_bytes(8)]])
 
-    async def read(self, pseudonyms: Sequence[bytes]) -> Snapshot:
-        shards = [user[0] % SHARDS for user in pseudonyms]
-        keys = [self._prefixes[shard] + user for shard, user in zip(shards, pseudonyms, strict=True)]
-        snapshot = Snapshot(keys, shards, [b""] * len(keys), [b""] * len(keys))
-        groups = _by_shard(snapshot, range(len(keys)))
-        commands: list[Command] = []
-        for shard, group in groups.items():
-            own = [keys[user] for user in group]
-            commands += ["MGET", *own], ["HMGET", self._prefixes[shard] + b"standings", *own]
-        replies = iter(await self._connection.send(commands))
-        for group in groups.values():
-            for user, value, standing in zip(group, next(replies), next(replies), strict=True):
-                snapshot.values[user] = value or b""
-                snapshot.raw_standings[user] = standing or b""
-        return snapshot
+    def key(self, pseudonym: bytes) -> bytes:
+        return self._prefixes[pseudonym[0] % SHARDS] + pseudonym
 
-    async def append(self, read: Snapshot, steps: Mapping[int, bytes], marks: Marks, ends: Offsets) -> bool:
-        """Add steps and advance marks. False if another writer came between the read and this.
+    async def read(self, pseudonyms: Sequence[bytes]) -> Snapshot:
+        shards = np.frombuffer(b"".join(pseudonyms), np.uint8)[::PSEUDONYM_BYTES] % SHARDS
+        order = np.argsort(shards, kind="stable")
+        commands: list[Command] = []
+        for keys in filter(None, self._keys(pseudonyms, order, _bounds(shards))):
+            commands += ["MGET", keys], ["HMGET", keys.prefix + b"standings", keys]
+        replies, places = await self._connection.send(commands), np.empty_like(order)
+        places[order] = np.arange(len(order))
+        values, standings = (Strings.of(list(chain(*replies[own::2]))).take(places) for own in range(2))
+        return Snapshot(pseudonyms, shards, values, standings)
+
+    async def append(
+        self, read: Snapshot, users: Indices, steps: Strings, marks: Marks, ends: Offsets
+    ) -> bool:
+        """Add these users' steps and advance marks. False if another writer came between the read and this.
 
         Every shard that was read is checked, so True also vouches for the snapshot.
         """
-        groups = _by_shard(read, steps)
-        commands = {}
-        for shard in set(read.shards):
-            parts: list[bytes] = []
-            for user in groups[shard]:
-                standing, added = read.raw_standings[user], steps[user]
-                parts += (
-                    _APPENDED(len(read.values[user]), len(standing)),
-                    standing,
-                    _LENGTH(len(added)),
-                    added,
-                )
-            keys = [read.keys[user] for user in groups[shard]]
-            commands[shard] = self._append(shard, keys, b"".join(parts), marks, ends)
+        order, bounds = np.argsort(read.shards[users], kind="stable"), _bounds(read.shards[users])
+        users, steps = users[order], steps.take(order)
+        standings = read.raw_standings.take(users)
+        lengths = read.values.size[users], standings.size, steps.size
+        held, standing, step = (Strings.of_rows(np.maximum(own, 0).astype("<u4")) for own in lengths)
+        added = join(held, standing, standings, step, steps).runs(bounds)
+        keys = self._keys(read.pseudonyms, users, bounds)
+        commands = {
+            shard: self._append(shard, keys[shard], added[shard], marks, ends)
+            for shard in np.flatnonzero(np.bincount(read.shards)).tolist()
+        }
         return await self._advance(commands, marks, ends)
 
     async def stamp(self, marks: Marks, ends: Offsets) -> None:
         """Record in every shard, even those that no event touched, that it has all below `ends`."""
         await self._advance(
-            {shard: self._append(shard, [], b"", marks, ends) for shard in range(SHARDS)}, marks, ends
+            {shard: self._append(shard, Keys(b"", []), b"", marks, ends) for shard in range(SHARDS)},
+            marks,
+            ends,
         )
 
     async def rewrite(self, read: Snapshot, rewrites: Mapping[int, Rewrite]) -> bool:
         """Replace users' whole state. False if any had changed since the read; those are left alone."""
-        commands = []
-        for shard, group in _by_shard(read, rewrites).items():
+        groups, commands = defaultdict(list), []
+        for user in rewrites:
+            groups[read.shards[user]].append(user)
+        for shard, group in groups.items():
             args: list[bytes | str | int] = [self._expiry_ms]
             for user in group:
                 new = rewrites[user]
@@ -165,16 +168,25 @@ class Store:
                     _header(new.cut_ms) + new.steps if new.steps else b"",
                     _pack(new.standing) if new.standing else b"",
                 )
-            keys = [self._prefixes[shard] + b"standings", *(read.keys[user] for user in group)]
+            keys = [
+                self._prefixes[shard] + b"standings",
+                *(self.key(read.pseudonyms[user]) for user in group),
+            ]
             commands.append(_REWRITE(keys, args))
         return _STALE not in await self._connection.send(commands)
 
-    def _append(self, shard: int, keys: list[bytes], users: bytes, marks: Marks, ends: Offsets) -> Command:
+    def _keys(self, pseudonyms: Sequence[bytes], users: Indices, bounds: Indices) -> list[Keys]:
+        """By shard, for users who are in that order."""
+        names = [pseudonyms[user] for user in users.tolist()]
+        spans = zip(self._prefixes, pairwise(bounds.tolist()), strict=True)
+        return [Keys(prefix, names[first:stop]) for prefix, (first, stop) in spans]
+
+    def _append(self, shard: int, keys: Keys, users: bytes, marks: Marks, ends: Offsets) -> Command:
         args: list[bytes | str | int] = [self._expiry_ms, _header(0), users]
         for partition, mark in marks[shard].items():
             args += self._field(partition), mark, ends.get(partition, 0)
         prefix = self._prefixes[shard]
-        return _APPEND([prefix + b"marks", prefix + b"standings", *keys], args)
+        return _APPEND([prefix + b"marks", prefix + b"standings", keys], args)
 
     async def _advance(self, commands: dict[int, Command], marks: Marks, ends: Offsets) -> bool:
         outcomes = await self._connection.send(list(commands.values()))
@@ -187,11 +199,9 @@ class Store:
         return True
 
 
-def _by_shard(read: Snapshot, users: Iterable[int]) -> defaultdict[int, list[int]]:
-    groups = defaultdict(list)
-    for user in users:
-        groups[read.shards[user]].append(user)
-    return groups
+def _bounds(shards: Bytes) -> Indices:
+    """Where each shard's users start and end, once they are sorted by shard."""
+    return np.append(0, np.bincount(shards, minlength=SHARDS).cumsum())
 
 
 def _header(cut_ms: int) -> bytes:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,9 +9,10 @@ from numpy.typing import NDArray
 from core import steps as step
 from core.consent import FOREVER_MS, Rules, Standing
 from core.health import Health
-from core.history import NOBODY, Histories, arrange, unpack
+from core.history import NOBODY, Histories, arrange, group, unpack
 from core.journal import Journal, Timeline
 from core.steps import Indices, Times
+from core.strings import Strings
 from stream.batch import Batch
 from stream.state.store import Marks, Rewrite, Store
 
@@ -91,7 +91,7 @@ async def update(
             if not await store.rewrite(read, _rewrites(users, own, cuts, timeline.standings)):
                 return None
             new_rows = new_rows[~replace[timeline.owners[new_rows]]]
-        if not await store.append(read, _by_owner(timeline, new_rows), marks, batch.ends):
+        if not await store.append(read, *_by_owner(timeline, new_rows), marks, batch.ends):
             return None
         if journal.choices:
             await store.revise()
@@ -146,14 +146,14 @@ def _new_rows(timeline: Timeline, cuts_ms: Times) -> Indices:
     return rows[timeline.times(rows) > np.maximum(cuts_ms, timeline.user_floors_ms)[timeline.owners[rows]]]
 
 
-def _by_owner(timeline: Timeline, rows: Indices) -> dict[int, bytes]:
-    rows = rows[np.argsort(timeline.owners[rows], kind="stable")]
-    users, firsts = np.unique(timeline.owners[rows], return_index=True)
-    words, offsets = step.gather(timeline.histories.words, timeline.at[rows])
-    packed, bounds = words.tobytes(), (offsets[np.append(firsts, len(rows))] * words.itemsize).tolist()
-    return {
-        user: packed[low:high] for user, (low, high) in zip(users.tolist(), pairwise(bounds), strict=True)
-    }
+def _by_owner(timeline: Timeline, rows: Indices) -> tuple[Indices, Strings]:
+    """These rows' users, and the steps of each."""
+    grouped, bounds = group(timeline.owners[rows], len(timeline.user_floors_ms))
+    words, offsets = step.gather(timeline.histories.words, timeline.at[rows[grouped]])
+    edges = offsets[bounds] * words.itemsize
+    sizes = edges[1:] - edges[:-1]
+    users = np.flatnonzero(sizes)
+    return users, Strings(words.view(np.uint8), edges[users], sizes[users])
 
 
 def _rewrites(

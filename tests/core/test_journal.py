@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from core import steps
 from core.events import Browse, Click, Consent, Erase, Impression, Privacy
 from core.journal import Journal
+from core.packing import pack
 
 T = 1_767_225_600_000
 users = st.sampled_from("abc")
@@ -66,11 +67,11 @@ def consent(n, personalised):
 @given(logs(visits, min_size=10, max_size=80))
 def test_an_impression_sees_exactly_its_users_strictly_earlier_steps_in_order(events):
     def order(event):
-        return event.ts, steps.identity(np.frombuffer(bytearray(steps.pack(event)), np.uint32), 0)
+        return event.ts, steps.identity(np.frombuffer(bytearray(pack([event])), np.uint32), 0)
 
     assert offline(events) == {
         shown.id: [
-            steps.pack(e)
+            pack([e])
             for e in sorted(events, key=order)
             if e.user and e.user == shown.user and e.ts < shown.ts
         ]
@@ -124,7 +125,7 @@ def test_kinds_may_number_their_ids_alike():
 def test_a_private_event_is_neither_kept_nor_scored_with_history(signal):
     private = Privacy(**{signal: True})
     events = [browse(1), browse(2, privacy=private), shown(3, privacy=private), shown(4, privacy=Privacy())]
-    assert offline(events) == {"i3": [], "i4": [steps.pack(browse(1))]}
+    assert offline(events) == {"i3": [], "i4": [pack([browse(1)])]}
 
 
 def test_a_withdrawal_ends_a_history_and_a_new_grant_starts_another():
@@ -138,7 +139,7 @@ def test_a_withdrawal_ends_a_history_and_a_new_grant_starts_another():
         browse(7),
         shown(8),
     ]
-    assert offline(events) == {"i2": [steps.pack(browse(1))], "i5": [], "i8": [steps.pack(browse(7))]}
+    assert offline(events) == {"i2": [pack([browse(1)])], "i5": [], "i8": [pack([browse(7)])]}
 
 
 def test_live_a_refusal_covers_whatever_arrives_after_it_even_if_dated_earlier():
@@ -157,23 +158,23 @@ def test_a_refusal_that_a_grant_overtook_still_bars_what_came_between_but_its_re
     def kept(events):
         return contents(Journal(events).onto([b""], {}).current())
 
-    assert kept([browse(2), consent(3, True), browse(4), consent(1, False)]) == [[steps.pack(browse(4))]]
+    assert kept([browse(2), consent(3, True), browse(4), consent(1, False)]) == [[pack([browse(4)])]]
     in_order = [consent(1, False), consent(3, True), browse(4), consent(5, True)]
-    assert kept([*in_order, consent(1, False)]) == [[steps.pack(browse(4))]]
+    assert kept([*in_order, consent(1, False)]) == [[pack([browse(4)])]]
 
 
 def test_placeholder_ids_are_nobody():
     zero = "00000000-0000-0000-0000-000000000000"
     assert offline([browse(1, zero), shown(2, zero), browse(3, "0"), shown(4, "0")]) == {
         "i2": [],
-        "i4": [steps.pack(browse(3))],
+        "i4": [pack([browse(3)])],
     }
 
 
 def test_a_model_reads_only_the_latest_and_youngest_steps():
     histories, now_ms = Journal(map(browse, range(10))).timeline().current(), np.array([T + 10])
-    assert contents(histories.recent(now_ms, 3, 100)) == [[steps.pack(browse(n)) for n in (7, 8, 9)]]
-    assert contents(histories.recent(now_ms, 3, 2)) == [[steps.pack(browse(n)) for n in (8, 9)]]
+    assert contents(histories.recent(now_ms, 3, 100)) == [[pack([browse(n)]) for n in (7, 8, 9)]]
+    assert contents(histories.recent(now_ms, 3, 2)) == [[pack([browse(n)]) for n in (8, 9)]]
 
 
 def test_bytes_that_are_not_steps_are_refused_rather_than_read():

@@ -15,7 +15,7 @@ from core.errors import OutageError
 from core.kafka import admin
 from stream import agent
 from stream.intake import Intake
-from stream.outlet import key_partitions
+from stream.record_batch import key_partitions
 from tests.live import eventually, visit
 
 

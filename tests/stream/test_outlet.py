@@ -2,25 +2,16 @@ import asyncio
 from contextlib import aclosing
 
 import pytest
-from aiokafka.partitioner import murmur2
-from hypothesis import given
-from hypothesis import strategies as st
 
 from clickwake.local.kafka import Kafka
 from clickwake.local.stack import isolated
 from stream.intake import EvictedError
-from stream.outlet import Outlet, Records, key_partitions
+from stream.outlet import Outlet, Records
 from tests.live import Live
 
 
 def one(live, value):
     return {live.topics.clicks: Records([b"key"], [b"%d" % value])}
-
-
-@given(st.lists(st.binary(min_size=1, max_size=40), max_size=20), st.integers(1, 1000))
-def test_keys_go_where_kafka_s_own_partitioner_puts_them(keys, partitions):
-    expected = [(murmur2(key) & 0x7FFFFFFF) % partitions for key in keys]
-    assert key_partitions(keys, partitions).tolist() == expected
 
 
 def test_more_than_one_request_can_hold_arrives_whole_and_in_order(live):

@@ -13,6 +13,7 @@ from core.archive import Archive
 from core.events import MIN_TS, Impression
 from core.labels import Flags
 from core.notes import RESULTS, Results
+from core.packing import pack
 from core.registry import Canary, Registry
 from core.settings import Settings
 from core.settings.trainer import Trainer
@@ -141,10 +142,8 @@ def _results(recent: pl.DataFrame, figures: dict[str, ClickMetrics], settings: S
 
 def _identities(ids: Iterable[str]) -> Indices:
     """Impressions' ids, as steps hold them."""
-    packed = bytearray()
-    for name in ids:
-        packed += step.pack(Impression(id=name, ts=MIN_TS, ad="any", campaign="any"))
-    words = np.frombuffer(packed, np.uint32)
+    shown = (Impression(id=name, ts=MIN_TS, ad="any", campaign="any") for name in ids)
+    words = np.frombuffer(bytearray(pack(shown)), np.uint32)
     return step.subjects(words, step.positions(words))
 
 

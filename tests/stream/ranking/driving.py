@@ -4,8 +4,8 @@ import asyncio
 import time
 from contextlib import aclosing, asynccontextmanager
 
-from core import steps
 from core.health import Health
+from core.packing import pack
 from core.privacy import Pseudonyms
 from stream.ranking import Ranker
 from stream.ranking.messages import RankRequest
@@ -34,7 +34,7 @@ async def ready(settings, now_ms):
 async def store(settings, user, events, standing=None):
     async with aclosing(Store(settings.redis)) as redis:
         read = await redis.read([Pseudonyms(settings.privacy).of(user)])
-        await redis.rewrite(read, {0: Rewrite(b"".join(map(steps.pack, events)), 0, standing)})
+        await redis.rewrite(read, {0: Rewrite(pack(events), 0, standing)})
 
 
 def rank(own, **fields):
