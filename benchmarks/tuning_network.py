@@ -19,7 +19,7 @@ from core.recipe import Recipe
 from core.settings import Settings
 from training.train import fit
 from training.tuning import Space, tune
-from training.tuning.recipes import parameters_in, recipe_with, space_around
+from training.tuning.recipes import CLICK_SEARCH
 from training.tuning.search import judge, pruner_for
 
 TRIALS, SEEDS = 15, 3
@@ -52,8 +52,8 @@ def compare() -> dict[str, dict[str, float]]:
 
 def _search(examples: Examples, sampler: BaseSampler, seed: int) -> Recipe:
     """Optuna's samplers cannot be kept within the cost budget, so a trial over it is refused for free."""
-    start = parameters_in(_BASE)
-    space = space_around(_BASE, [start], _SETTINGS.max_cost_ratio)
+    start = CLICK_SEARCH.parameters_in(_BASE)
+    space = CLICK_SEARCH.space_around(_BASE, [start], _SETTINGS.max_cost_ratio)
     study = optuna.create_study(sampler=sampler, pruner=pruner_for(_SETTINGS.tuning))
     study.enqueue_trial(start)
     for _ in range(TRIALS):
@@ -62,7 +62,7 @@ def _search(examples: Examples, sampler: BaseSampler, seed: int) -> Recipe:
             study.tell(trial, judge(examples, _BASE, space, seed, trial))
         except optuna.TrialPruned:
             study.tell(trial, state=TrialState.PRUNED)
-    return recipe_with(_BASE, study.best_params)
+    return CLICK_SEARCH.recipe_with(_BASE, study.best_params)
 
 
 def _affordable(study: optuna.Study, space: Space) -> optuna.Trial:

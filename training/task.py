@@ -135,6 +135,10 @@ class BaseTask(ABC, Generic[Data, AnyRecipe, Kind]):
     def figures(self, bundle: Kind, predictions: Predictions) -> dict[str, float | None]:
         """The report's few figures, by title. One that these predictions cannot give is None."""
 
+    @abstractmethod
+    def survey(self, examples: Data, rules: Trainer, current: Kind | None) -> tuple[Data, Sequence[Check]]:
+        """The examples that can be trusted, and the checks of the stream that they came from."""
+
     def window_ms(self, settings: Settings) -> float:
         """How much of the archive the trainer reads."""
         return settings.trainer.window_days * DAY_MS
@@ -142,10 +146,6 @@ class BaseTask(ABC, Generic[Data, AnyRecipe, Kind]):
     def evidence(self, examples: Data) -> Flags:
         """The examples of which a verdict needs `trainer.min_clicks`."""
         return np.ones(len(examples), np.bool_)
-
-    def survey(self, examples: Data, rules: Trainer, current: Kind | None) -> tuple[Data, Sequence[Check]]:
-        """The examples that can be trusted, and any checks of the stream that they came from."""
-        return examples, ()
 
     def closed(self, examples: Data, settings: Settings) -> Data:
         """These examples as a log that ended with them would give them."""

@@ -68,7 +68,6 @@ class ContentPredictor:
         query: str | None = None,
         history: Histories | None = None,
         now_ms: int = 0,
-        top: int = SHOWN_KEYWORDS,
     ) -> list[Wording]:
         """For each ad. `history` holds one user's steps, of which those strictly before `now_ms` are read."""
         prepared = [self._prepared(ad) for ad in ads]
@@ -78,7 +77,7 @@ class ContentPredictor:
         weights = iter(self.attention(asking, Lists.of(ad.words for ad in prepared)).tolist())
         wordings = []
         for ad in prepared:
-            best = sorted(zip(ad.keywords, p_click, strict=False), key=lambda pair: -pair[1])[:top]
+            best = sorted(zip(ad.keywords, p_click, strict=False), key=lambda pair: -pair[1])[:SHOWN_KEYWORDS]
             words = [AttendedWord(*place, next(weights)) for place in ad.places]
             wordings.append(Wording([Keyword(*pair) for pair in best], words))
         return wordings

@@ -105,8 +105,6 @@ class ClickSearch(Search[Examples, Recipe]):
 
 
 CLICK_SEARCH = ClickSearch()
-parameters_in, recipe_with = CLICK_SEARCH.parameters_in, CLICK_SEARCH.recipe_with
-space_around = CLICK_SEARCH.space_around
 
 
 def serving_cost(recipe: Recipe) -> int:

@@ -31,7 +31,8 @@ def page(before_ms, *categories):
     return Browse(id=f"b{before_ms}", user="u", ts=NOW_MS - before_ms, categories=categories)
 
 
-def test_it_equals_the_torch_network(predictor):
+def test_it_equals_the_torch_network(predictor, monkeypatch):
+    monkeypatch.setattr("core.content.predictor.SHOWN_KEYWORDS", 9)
     examples, bundle = small_examples(), predictor.bundle
     data, ads = Dataset(examples, SMALL, bundle.design), {step.tag(ad.id): ad for ad in simulation().ads}
     network = ContentNetwork(len(data.terms), SMALL).eval()
@@ -47,7 +48,7 @@ def test_it_equals_the_torch_network(predictor):
         own = examples.take([shown])
         ad = ads[step.ad(own.impressions.histories.words, own.impressions.at[0])]
         asked = own.texts[own.queries[0]], own.impressions.histories, own.times_ms[0]
-        _, wording = predictor.wordings([simulation().ads[0], ad], *asked, top=9)
+        _, wording = predictor.wordings([simulation().ads[0], ad], *asked)
         found = {each.keyword: each.p for each in wording.keywords}
         p_click.append(found[examples.texts[examples.keywords.values[row]]])
         weights += [word.weight for word in wording.words]

@@ -18,7 +18,7 @@ from core.settings import Settings, Tuning
 from tests.secure_services import Certificates
 from training import train
 from training.tuning import tune
-from training.tuning.recipes import parameters_in, serving_cost
+from training.tuning.recipes import CLICK_SEARCH, serving_cost
 from training.tuning.storage import open_storage
 
 BASE = Recipe(epochs=2)
@@ -67,7 +67,7 @@ def in_processes(count, function):
 
 def test_the_result_is_the_loss_that_training_its_recipe_gives(examples):
     result = tune(examples, BASE, tuning(), 2, seed=3)
-    assert result.trials[0].parameters == parameters_in(BASE)
+    assert result.trials[0].parameters == CLICK_SEARCH.parameters_in(BASE)
     assert result.log_loss == min(trial.value for trial in result.trials)
     assert result.log_loss == train.fit(examples, result.recipe, seed=3).summary.log_loss
 
@@ -89,7 +89,10 @@ def test_it_improves_on_the_base_and_trains_nothing_over_budget(examples, traine
 def test_it_opens_with_the_last_best_under_the_present_settings(examples, trained):
     last = Recipe(learning_rate=10**-2.5, dropout=0, hidden=7)
     result = tune(examples, BASE, tuning(), 3, start_from=last)
-    assert [parameters_in(each) for each in trained[:2]] == [parameters_in(last), parameters_in(BASE)]
+    assert [CLICK_SEARCH.parameters_in(each) for each in trained[:2]] == [
+        CLICK_SEARCH.parameters_in(last),
+        CLICK_SEARCH.parameters_in(BASE),
+    ]
     assert (result.recipe.dropout, result.recipe.hidden) == (0, BASE.hidden)
 
 
