@@ -1,7 +1,7 @@
 """One model's side of one pool of ads, and the best of them for a request."""
 
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 from xxhash import xxh3_128_digest
@@ -38,6 +38,8 @@ class Candidates:
         self._ad_time: Typical = earlier._ad_time if earlier else Typical(_USUAL_AD_S)
         self._remembered: dict[bytes, Chosen] = {}
         """Rankings of the whole pool with no history. They make it cheap to shed personalisation."""
+        self._nobodies: dict[bytes, Users] = {}
+        """By page, a user with no history. They do the same for named candidates."""
 
     def cost_s(self, request: RankRequest) -> float:
         """How long `choose` is likely to take."""
@@ -51,13 +53,16 @@ class Candidates:
         if user is not None:
             return self._choose(request, visit, user)
         if (chosen := self.recall(request, visit)) is None:
-            nobody = self.predictor.users(impressions_of([Visit(visit.ts, visit.slot)]))
-            chosen = self._choose(request, visit, (nobody, 0))
+            chosen = self._choose(request, visit, self._nobody(request, visit))
             if request.ads is None:
-                if len(self._remembered) >= _REMEMBERED:
-                    self._remembered.clear()
-                self._remembered[self._key(request, visit)] = chosen
+                _remember(self._remembered, self._key(request, visit), chosen)
         return chosen
+
+    def _nobody(self, request: RankRequest, visit: Visit) -> Encoded:
+        if (users := self._nobodies.get(key := _digest(request.categories, request.context))) is None:
+            users = self.predictor.users(impressions_of([Visit(visit.ts, visit.slot)]))
+            _remember(self._nobodies, key, users)
+        return users, 0
 
     def _choose(self, request: RankRequest, visit: Visit, user: Encoded) -> Chosen:
         started_s = time.monotonic()
@@ -72,4 +77,14 @@ class Candidates:
 
     def _key(self, request: RankRequest, visit: Visit) -> bytes:
         page = request.categories, request.context, request.blocked, request.allowed
-        return xxh3_128_digest(msgspec.msgpack.encode((page, request.top, self.pool.period(visit.ts))))
+        return _digest(page, request.top, self.pool.period(visit.ts))
+
+
+def _digest(*values: object) -> bytes:
+    return xxh3_128_digest(msgspec.msgpack.encode(values))
+
+
+def _remember(memory: dict[bytes, Any], key: bytes, value: object) -> None:
+    if len(memory) >= _REMEMBERED:
+        memory.clear()
+    memory[key] = value

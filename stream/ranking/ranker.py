@@ -1,6 +1,7 @@
 """The way of one request: read the history, encode it, score the ads, choose their wording."""
 
 import asyncio
+import math
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -31,6 +32,7 @@ from stream.calls import ENCODE, WORD, Showing, Visit, impressions_of
 from stream.models import POLL_S
 from stream.ranking.candidates import Candidates, Chosen, Encoded
 from stream.ranking.explain import reasons
+from stream.ranking.gate import Gate
 from stream.ranking.messages import (
     Explanation,
     Interests,
@@ -50,8 +52,8 @@ POOL_ADS = metrics.gauge("pool_ads", "Ads of the catalogue that this process ran
 
 # Of a deadline, this much is kept for what cannot be foreseen: the network, and the system's scheduler.
 _MARGIN_SHARE, _MAX_MARGIN_S = 0.3, 0.05
-# What a request costs the event loop, beside the scoring of its ads.
-_REQUEST_S = 0.0004
+# The least that a request costs the event loop, beside the scoring of its ads.
+_REQUEST_S = 0.00012
 # Longer scoring goes to a thread.
 _INLINE_S = 0.0015
 # While another thread runs Python, the event loop waits this long for it after every system call.
@@ -72,6 +74,7 @@ class Ranker(AsyncExitStack):
         self.outages = Health()
         """Apart from `health`, as a process that can still answer must stay ready."""
         self._candidates: WeakKeyDictionary[Served[Visit, Encoded], Candidates] = WeakKeyDictionary()
+        self._gate = Gate()
         self._owed_s = 0.0
         """The work that the requests in hand will need, even if every service fails them."""
 
@@ -107,13 +110,18 @@ class Ranker(AsyncExitStack):
 
     async def rank(self, request: RankRequest, arrived_s: float) -> Ranking:
         """`arrived_s` is by `time.monotonic`."""
-        served = self._arm(request)
-        missed: list[Service] = []
+        served, anonymous = self._arm(request), self._visits.anonymous(request)
         deadline_s = (request.deadline_ms or self._settings.api.deadline_ms) / 1000
         due_s = arrived_s + deadline_s - min(_MARGIN_SHARE * deadline_s, _MAX_MARGIN_S)
-        anonymous = self._visits.anonymous(request)
-        with self._owing(_REQUEST_S):
-            with self._owing(self._candidates[served].cost_s(request)):
+        ads = self._candidates[served]
+        scoring_s = ads.cost_s(request)
+        # A ranking that is remembered needs no scoring, unless the request gets in and has a history.
+        recalled_s = scoring_s if ads.recall(request, anonymous) else 0
+        missed: list[Service] = []
+        with self._owing(_REQUEST_S + scoring_s - recalled_s):
+            if not await self._gate.enter(_REQUEST_S + scoring_s, due_s - self._owed_s):
+                due_s, recalled_s = -math.inf, 0
+            with self._owing(recalled_s):
                 until_s = due_s - self._owed_s
                 visit, user = await self._visits.personal(request, anonymous, until_s, missed), None
                 if visit and visit.steps and (user := await served.relay.ask(visit, until_s)) is None:

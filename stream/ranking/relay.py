@@ -92,7 +92,7 @@ class Relay(Generic[Item, Result]):
             self._waiting[result] = item
             self._sending = self._sending or loop.create_task(self._send_all())
         if hopeful:
-            timer = loop.call_later(until_s - now_s, _settle, result, None)
+            timer = loop.call_later(until_s - now_s, settle, result, None)
             try:
                 if (found := await result) is not None:
                     return found
@@ -120,13 +120,13 @@ class Relay(Generic[Item, Result]):
                 async with asyncio.timeout(_CALL_TIMEOUT_S):
                     results = await self._send(items)
                 for own, result in zip(waiting, results, strict=True):
-                    _settle(own, result)
+                    settle(own, result)
                 self._duration.note(time.monotonic() - self._sent_s)
             except Exception as error:
                 if not self._closed:
                     self.check(self._outage(error))
                 for own in (*waiting, *self._waiting):
-                    _settle(own, None)
+                    settle(own, None)
                 self._waiting.clear()
         self._sending = self._sent_s = None
 
@@ -157,6 +157,6 @@ class Relay(Generic[Item, Result]):
         MISSED.labels(self._service, reason if self.up else "down").inc()
 
 
-def _settle(future: asyncio.Future[Any], result: object) -> None:
+def settle(future: asyncio.Future[Any], result: object) -> None:
     if not future.done():
         future.set_result(result)
