@@ -23,9 +23,10 @@ from clickwake.api.tokens import Holder, Right, too_many
 from core.errors import OutageError
 
 Handler = TypeVar("Handler", bound=Callable[..., Any])
+Shortcut = Callable[[Request], Awaitable[Response]]
 
 MAX_BLOCKING_CALLS = 16
-_BEARER = Depends(HTTPBearer(scheme_name="token", auto_error=False))
+_BEARER = HTTPBearer(scheme_name="token", auto_error=False)
 
 
 class Call(NamedTuple):
@@ -49,36 +50,43 @@ class Calls:
         """With no `right`, any token will do. Calls `by_ledger` are made where the ledger's key store is."""
         self.router = APIRouter(tags=[topic])
         self.signatures: list[Signature] = []
+        self.shortcuts: dict[tuple[str, str], Shortcut] = {}
+        """By method and path, for the calls that need nothing from the path or the query."""
         self.right, self.by_ledger = right, by_ledger
         self._blocking = 0
         self.get, self.post, self.put, self.delete = (
             partial(self._route, method) for method in ("GET", "POST", "PUT", "DELETE")
         )
 
-    def _route(self, method: str, path: str) -> Callable[[Handler], Handler]:
+    def _route(self, method: str, path: str, name: str = "", doc: str = "") -> Callable[[Handler], Handler]:
+        """The call's `name` and `doc` are the handler's own, unless they are given."""
+
         def add(handler: Handler) -> Handler:
             own = inspect.signature(handler)
-            call, *parameters = own.parameters.values()
+            call, *parameters = (
+                parameter for parameter in own.parameters.values() if parameter.name != "body"
+            )
             body = own.parameters["body"].annotation if "body" in own.parameters else None
             endpoint = self._endpoint(handler, body)
             endpoint.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
-                [
-                    call.replace(annotation=Annotated[Call, Depends(self._admit)]),
-                    *(parameter for parameter in parameters if parameter.name != "body"),
-                ]
+                [call.replace(annotation=Annotated[Call, Depends(self._admit)]), *parameters]
             )
-            summary, _, more = (inspect.getdoc(handler) or "").partition("\n\n")
+            summary, _, more = (doc or inspect.getdoc(handler) or "").partition("\n\n")
             needs = f"Needs a token from `api.{self.right}_tokens`." if self.right else "Any token will do."
             self.router.add_api_route(
                 f"/v1{path}",
                 endpoint,
                 methods=[method],
-                name=handler.__name__,
-                operation_id=handler.__name__,
+                name=name or handler.__name__,
+                operation_id=name or handler.__name__,
                 summary=summary,
                 description=f"{more}\n\n{needs}".strip(),
                 openapi_extra={"x-right": self.right or "any"},
             )
+            if all(parameter.default is not parameter.empty for parameter in parameters):
+                self.shortcuts[method, f"/v1{path}"] = partial(
+                    self._directly, self.router.routes[-1], endpoint
+                )
             self.signatures.append(
                 Signature(method, f"/v1{path}".replace(":path}", "}"), body, own.return_annotation)
             )
@@ -87,7 +95,7 @@ class Calls:
         return add
 
     async def _admit(
-        self, request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, _BEARER]
+        self, request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
     ) -> Call:
         services: Services = request.app.state.services
         holder = services.tokens.holder(bearer.credentials if bearer else None)
@@ -95,6 +103,12 @@ class Calls:
         if self.right:
             holder.require(self.right)
         return Call(services, holder, request, time.monotonic())
+
+    async def _directly(
+        self, route: object, endpoint: Callable[[Call], Awaitable[Response]], request: Request
+    ) -> Response:
+        request.scope["route"] = route
+        return await endpoint(await self._admit(request, await _BEARER(request)))
 
     def _endpoint(self, handler: Callable[..., Any], body: Any) -> Callable[..., Awaitable[Response]]:
         decoder = body and msgspec.json.Decoder(body)

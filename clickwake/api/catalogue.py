@@ -1,7 +1,7 @@
 """Managing ads and products."""
 
 from http import HTTPStatus
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import HTTPException, Query
 from msgspec import Meta, Struct
@@ -10,6 +10,7 @@ from clickwake.api.calls import Call, Calls
 from clickwake.api.ranking import Id
 from core.ads import Ad, Product
 from core.catalogue import MAX_PAGE, Page
+from core.errors import ClickwakeError
 from core.events import MAX_TEXT
 from core.values import show
 
@@ -42,25 +43,13 @@ def list_ads(
     return call.services.catalogue.ads.page(after, limit, campaign=campaign, search=search)
 
 
-@calls.put("/ads")
-def put_ads(call: Call, body: Annotated[list[Ad], Meta(max_length=MAX_AT_ONCE)]) -> None:
-    """Add ads, or replace those with the same ids: all of them or none."""
-    call.services.catalogue.ads.put(body)
-
-
-@calls.get("/ads/{id:path}")
-def get_ad(call: Call, id: Id) -> Ad:
-    """One ad."""
-    if (ad := call.services.catalogue.ads.get(id)) is None:
-        raise _missing("ad", id)
-    return ad
-
-
-@calls.delete("/ads/{id:path}")
-def delete_ad(call: Call, id: Id) -> None:
-    """Delete an ad. Its clicks stay."""
-    if not call.services.catalogue.ads.delete([id]):
-        raise _missing("ad", id)
+@calls.post("/ads")
+def add_ad(call: Call, body: Ad) -> None:
+    """Add an ad, unless one has its id: a mistyped id must not replace another ad."""
+    ads = call.services.catalogue.ads
+    if ads.get(body.id) is not None:
+        raise ClickwakeError(f"There is an ad {show(body.id)} already. Edit that one, or choose another id.")
+    ads.put([body])
 
 
 @calls.get("/products")
@@ -71,26 +60,31 @@ def list_products(
     return call.services.catalogue.products.page(after, limit, search=search)
 
 
-@calls.put("/products")
-def put_products(call: Call, body: Annotated[list[Product], Meta(max_length=MAX_AT_ONCE)]) -> None:
-    """Add products, or replace those with the same ids: all of them or none."""
-    call.services.catalogue.products.put(body)
+def _manage(kind: Any, activity: str) -> None:
+    """The calls that ads and products have alike."""
+    noun = kind.__name__.lower()
+
+    def items(call: Call) -> Any:
+        return getattr(call.services.catalogue, f"{noun}s")
+
+    def missing(id: str) -> HTTPException:
+        return HTTPException(HTTPStatus.NOT_FOUND, f"The catalogue has no {noun} {show(id)}.")
+
+    @calls.put(f"/{noun}s", f"put_{noun}s", f"Add {noun}s, or replace those with the same ids: all or none.")
+    def put(call: Call, body: Annotated[list[kind], Meta(max_length=MAX_AT_ONCE)]) -> None:
+        items(call).put(body)
+
+    @calls.get(f"/{noun}s/{{id:path}}", f"get_{noun}", f"One {noun}.")
+    def get(call: Call, id: Id) -> kind:
+        if (item := items(call).get(id)) is None:
+            raise missing(id)
+        return item
+
+    @calls.delete(f"/{noun}s/{{id:path}}", f"delete_{noun}", f"Delete one {noun}. Its {activity} stay.")
+    def delete(call: Call, id: Id) -> None:
+        if not items(call).delete([id]):
+            raise missing(id)
 
 
-@calls.get("/products/{id:path}")
-def get_product(call: Call, id: Id) -> Product:
-    """One product."""
-    if (product := call.services.catalogue.products.get(id)) is None:
-        raise _missing("product", id)
-    return product
-
-
-@calls.delete("/products/{id:path}")
-def delete_product(call: Call, id: Id) -> None:
-    """Delete a product. Its ratings stay."""
-    if not call.services.catalogue.products.delete([id]):
-        raise _missing("product", id)
-
-
-def _missing(kind: str, id: str) -> HTTPException:
-    return HTTPException(HTTPStatus.NOT_FOUND, f"The catalogue has no {kind} {show(id)}.")
+_manage(Ad, "clicks")
+_manage(Product, "ratings")
