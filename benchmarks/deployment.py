@@ -7,12 +7,12 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from benchmarks.ledger_rig import consents, send_records
+from benchmarks.ledger_rig import consents
 from benchmarks.waiting import wait_for
 from chain.contract import Contract
 from clickwake.local import Child
 from clickwake.local.stack import Stack, isolated
-from clickwake.topics import Reader
+from clickwake.topics import Reader, Sender
 from core.archive.store import Store
 from core.catalogue import Catalogue
 from core.privacy import Record
@@ -59,7 +59,8 @@ def grow_ledger(stack: Stack, size: int, first: Sequence[Record] = ()) -> None:
     """With the `first` records and then other users', until the chain has anchored at least `size`."""
     contract = Contract(stack.settings.chain)
     others = consents(size - contract.head().size - len(first), seed=size)
-    send_records(stack.settings, [*first, *others])
+    with Sender(stack.settings) as sender:
+        sender.record([*first, *others])
     wait_for(lambda: contract.head().size, size, 0.1, child=stack.ledger)
 
 

@@ -10,12 +10,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
-
 from chain.admin import deploy
 from clickwake.local import Anvil, Child, Kafka, MySql, provision
 from clickwake.local.stack import isolated
-from clickwake.topics import Reader, Sender
+from clickwake.topics import Reader, Sender, for_ledger
 from core.kafka import ensure_topics
 from core.privacy import ConsentRecord, Record
 from core.settings import Settings, variables
@@ -78,10 +76,13 @@ class Rig(ExitStack):
         return writer.start()
 
     def send(self, records: Sequence[Record]) -> None:
-        send_records(self.settings, records)
+        self.send_raw(*for_ledger(records))
 
     def send_raw(self, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> None:
-        _publish(self.settings, Records(keys, values))
+        settings = self.settings
+        ensure_topics(settings)
+        with Sender(settings) as sender:
+            sender.publish(settings.topics.privacy, Records(keys, values))
 
     def uncommitted(self) -> int:
         settings = self.settings
@@ -99,14 +100,3 @@ def consents(count: int, seed: int) -> list[Record]:
         ConsentRecord(id=rng.randbytes(16).hex(), subject=subject, ts=10**12 + at, personalised=at % 3 > 0)
         for at, subject in enumerate(subjects)
     ]
-
-
-def send_records(settings: Settings, records: Sequence[Record]) -> None:
-    keys = [record.subject.encode() for record in records]
-    _publish(settings, Records(keys, list(map(msgspec.json.encode, records))))
-
-
-def _publish(settings: Settings, records: Records) -> None:
-    ensure_topics(settings)
-    with Sender(settings) as sender:
-        sender.publish(settings.topics.privacy, records)

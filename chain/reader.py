@@ -2,8 +2,8 @@
 
 from contextlib import ExitStack, closing
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-from chain.contract import Checkpoint, Contract
 from chain.keys import Keys, location
 from chain.log import Log
 from chain.migrations import SCHEMA
@@ -13,6 +13,9 @@ from core.errors import ClickwakeError
 from core.mysql import Database
 from core.privacy import ErasureRecord, Record
 from core.settings import Settings
+
+if TYPE_CHECKING:
+    from chain.contract import Checkpoint, Contract
 
 
 class Reader(ExitStack):
@@ -26,7 +29,9 @@ class Reader(ExitStack):
         self.log = Log(self._database)
 
     @cached_property
-    def contract(self) -> Contract:
+    def contract(self) -> "Contract":
+        from chain.contract import Contract  # web3 takes a second to import.
+
         return Contract(self._settings.chain)
 
     def entries(self, subject: str) -> list[Entry]:
@@ -57,7 +62,7 @@ class Reader(ExitStack):
         """The time of the user's latest erasure, or 0."""
         return _erasure_times(self.entries(subject))[-1]
 
-    def anchored(self) -> Checkpoint:
+    def anchored(self) -> "Checkpoint":
         """The newest confirmed checkpoint, once it is seen to be this log's."""
         SCHEMA.require_current(self._database)
         head = self.contract.head()

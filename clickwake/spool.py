@@ -1,24 +1,25 @@
-"""Hold any number of events on disk, and give them back in time order."""
+"""Hold any number of events on disk, and give them back as messages, in time order."""
 
 import heapq
+import pickle
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
-from itertools import chain
+from contextlib import ExitStack, suppress
+from itertools import chain, islice
 from operator import itemgetter
 from tempfile import TemporaryFile
 from typing import IO
 
-import msgspec
-
+from clickwake.topics import CHUNK, key_of
 from core.codec import encode
 from core.events import Consent, Erase, Event
+from stream.outlet import Records
 
-_RUN_BYTES = 64 << 20
-# A line starts with the time, then 0 for a user's choice, which wins a tie here as it does in `score`.
-_PREFIX = b"%013d%d"
-_PREFIX_BYTES = 14
-_prefix = itemgetter(slice(_PREFIX_BYTES))
-_decode = msgspec.json.Decoder(Event).decode
+_Row = tuple[int, bytes | None, bytes]
+"""A place in the order, a key and a value."""
+
+_RUN_BYTES = 32 << 20
+_BLOCK_ROWS = 128
+_place = itemgetter(0)
 
 
 class Spool(ExitStack):
@@ -32,27 +33,35 @@ class Spool(ExitStack):
 
     def fill(self, events: Iterable[Event]) -> int:
         """Returns how many there were."""
-        lines, size, count = [], 0, 0
+        rows, size, count = list[_Row](), 0, 0
         for event in events:
-            line = _PREFIX % (event.ts, not isinstance(event, (Consent, Erase))) + encode(event) + b"\n"
-            lines.append(line)
-            size += len(line)
-            count += 1
-            if size >= self._run_bytes:
-                self._store(lines)
-                lines, size = [], 0
-        self._store(lines)
-        return count
+            # A user's choice wins a tie here, as it does in `score`.
+            later = type(event) is not Consent and type(event) is not Erase
+            rows.append((2 * event.ts + later, key_of(event), value := encode(event)))
+            if (size := size + len(value)) >= self._run_bytes:
+                count += self._store(rows)
+                rows, size = [], 0
+        return count + self._store(rows)
 
-    def __iter__(self) -> Iterator[Event]:
-        for run in self._runs:
-            run.seek(0)
-        lines = heapq.merge(*self._runs, key=_prefix) if self._by_time else chain(*self._runs)
-        return (_decode(line[_PREFIX_BYTES:]) for line in lines)
+    def __iter__(self) -> Iterator[Records]:
+        runs = [chain.from_iterable(_blocks(run)) for run in self._runs]
+        rows = heapq.merge(*runs, key=_place) if self._by_time else chain(*runs)
+        while some := list(islice(rows, CHUNK)):
+            _, keys, values = zip(*some, strict=True)
+            yield Records(keys, values)
 
-    def _store(self, lines: list[bytes]) -> None:
+    def _store(self, rows: list[_Row]) -> int:
         if self._by_time:
-            lines.sort(key=_prefix)
+            rows.sort(key=_place)
         run = self.enter_context(TemporaryFile())  # noqa: SIM115 - closed with this stack
-        run.writelines(lines)
+        for start in range(0, len(rows), _BLOCK_ROWS):
+            pickle.dump(rows[start : start + _BLOCK_ROWS], run)
         self._runs.append(run)
+        return len(rows)
+
+
+def _blocks(run: IO[bytes]) -> Iterator[list[_Row]]:
+    run.seek(0)
+    with suppress(EOFError):
+        while True:
+            yield pickle.load(run)

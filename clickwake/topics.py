@@ -5,11 +5,12 @@ compression that Kafka has.
 """
 
 import asyncio
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any, Self, TypeVar
 
+import msgspec
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition, errors
 
 from core.codec import encode
@@ -17,14 +18,17 @@ from core.consumers import MissingTopicError, partitions_of
 from core.errors import ClickwakeError, OutageError
 from core.events import Event
 from core.kafka import admin, check_access, connection, ensure_topics
+from core.privacy import Record
 from core.settings import Settings, Topics
 from stream.batch import Offsets
 from stream.outlet import Outlet, Records
 
 Result = TypeVar("Result")
 
-_CHUNK = 8192
+CHUNK = 8192
 _TIMEOUT_S = 30
+# A seek, a question about offsets and closing each wait for the fetch that is out to come back.
+_FETCH_WAIT_MS = 20
 
 
 def named(topics: Topics, name: str) -> tuple[str, ...]:
@@ -42,6 +46,10 @@ def named(topics: Topics, name: str) -> tuple[str, ...]:
 
 def key_of(event: Event) -> bytes | None:
     return event.user.encode() if event.user else None
+
+
+def for_ledger(records: Sequence[Record]) -> Records:
+    return Records([record.subject.encode() for record in records], list(map(msgspec.json.encode, records)))
 
 
 def ensure_input(settings: Settings) -> None:
@@ -71,7 +79,7 @@ class Sender(_Blocking):
     def __init__(self, settings: Settings, timeout_s: float | None = _TIMEOUT_S) -> None:
         super().__init__()
         self.confirmed = 0
-        self._topic = settings.topics.events[0]
+        self._topics = settings.topics
         self._outlet = Outlet(settings.kafka)
         self._timeout_s = timeout_s
 
@@ -85,10 +93,14 @@ class Sender(_Blocking):
     def send(self, events: Iterable[Event]) -> int:
         """To the first input topic, in order and keyed by user. Returns how many."""
         sent, rest = 0, iter(events)
-        while chunk := list(islice(rest, _CHUNK)):
-            self.publish(self._topic, Records(list(map(key_of, chunk)), list(map(encode, chunk))))
+        while chunk := list(islice(rest, CHUNK)):
+            self.publish(self._topics.events[0], Records(list(map(key_of, chunk)), list(map(encode, chunk))))
             sent += len(chunk)
         return sent
+
+    def record(self, records: Sequence[Record]) -> None:
+        """To the ledger's topic."""
+        self.publish(self._topics.privacy, for_ledger(records))
 
     def publish(self, topic: str, records: Records) -> None:
         self._run(self._outlet.publish({topic: records}), self._timeout_s)
@@ -184,6 +196,7 @@ class Reader(_Blocking):
             **self._options,
             auto_offset_reset="earliest" if self._from_start else "latest",
             isolation_level="read_committed",
+            fetch_max_wait_ms=_FETCH_WAIT_MS,
         )
         try:
             await consumer.start()

@@ -8,14 +8,13 @@ from msgspec import Meta, Struct
 from chain import receipts
 from chain.audit import Audit
 from chain.contract import Contract
-from chain.reader import Reader
 from chain.receipts import Receipt
 from clickwake.api.calls import Call, Calls
 from clickwake.privacy.holdings import export
+from clickwake.privacy.receipts import issue
 from clickwake.privacy.requests import Requests
 from core.errors import PendingError
 from core.events import Tcf, Text
-from core.privacy import Pseudonyms
 
 calls = Calls("Privacy", "privacy", by_ledger=True)
 
@@ -110,11 +109,7 @@ def receipt(call: Call, body: Subject) -> Issued:
 
     They are in the clear, so the ledger records this as an access.
     """
-    settings = call.services.settings
-    with Reader(settings) as reader:
-        issued = Issued(*receipts.issue(reader, Pseudonyms(settings.privacy).of(body.user).hex()))
-    Requests(settings, body.user, 0, lambda _: None).note_access()
-    return issued
+    return Issued(*issue(call.services.settings, body.user))
 
 
 @calls.post("/ledger/verify")

@@ -85,14 +85,10 @@ def accept_ownership() -> None:
 
 @commands.command()
 def receipt(user: Annotated[str, typer.Argument(help="The id that the user's events carry.")]) -> None:
-    """Print a user's records as JSON, with the proof that the chain has anchored them."""
-    from chain import receipts
-    from chain.reader import Reader
-    from core.privacy import Pseudonyms
+    """Print a user's records as JSON, with the proof that the chain has anchored them. This is recorded."""
+    from clickwake.privacy.receipts import issue
 
-    settings = _settings()
-    with Reader(settings) as reader:
-        issued, waiting = receipts.issue(reader, Pseudonyms(settings.privacy).of(user).hex())
+    issued, waiting = issue(_settings(), user)
     for line in issued.encode().decode().split("\n"):
         say(line)
     if waiting:

@@ -37,19 +37,21 @@ def send(
     settings = Settings.load()
     events = events_in(files, settings.codec())
     ensure_input(settings)
+    topic = settings.topics.events[0]
     with Spool(by_time=not keep_order) as spool, Sender(settings) as sender:
         try:
             total = spool.fill(events)
         except ClickwakeError as error:
             raise ClickwakeError(f"{error}\nNothing was sent.") from None
         try:
-            sender.send(spool)
+            for records in spool:
+                sender.publish(topic, records)
         finally:
             if sender.confirmed < total:
                 note(
                     f"Kafka confirmed {sender.confirmed:,} of {total:,} events. It is safe to send all again."
                 )
-    say(f"Sent {counted(total, 'event')} to {settings.topics.events[0]}.")
+    say(f"Sent {counted(total, 'event')} to {topic}.")
 
 
 @commands.command(rich_help_panel=PANEL)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from functools import reduce
 from typing import Any
 
@@ -122,9 +122,11 @@ def _events(settings: Settings, user: str) -> Iterator[str]:
     codec = settings.codec()
     with Reader(settings, *settings.topics.events) as reader:
         for record in reader.drain():
-            with suppress(BadEventError):
+            try:
                 if codec.decode(record.value)[0].user == user:
                     yield record.value.decode(errors="backslashreplace")
+            except BadEventError:
+                continue
 
 
 def _dead_letters(settings: Settings, user: str) -> Iterator[DeadLetter]:

@@ -6,15 +6,14 @@ from contextlib import aclosing, suppress
 from typing import NamedTuple
 from uuid import uuid4
 
-import msgspec
-
+from clickwake.topics import for_ledger
 from core.consent import Standing
 from core.errors import OutageError
 from core.history import arrange, unpack
 from core.privacy import AccessRecord, Pseudonyms
 from core.settings import Settings
 from core.times import now_ms
-from stream.outlet import Outlet, Records
+from stream.outlet import Outlet
 from stream.state.store import Store
 
 NOBODY = ""
@@ -42,9 +41,9 @@ async def record_look(settings: Settings, outlet: Outlet, users: Sequence[str]) 
     # The ledger drops a record that is dated within an erasure, which can reach ahead of our clock.
     ts = max([now_ms(), *(each.standing.erased_through + 1 for each in known)])
     records = [AccessRecord(id=uuid4().hex, subject=subject.hex(), ts=ts) for subject in subjects]
-    keyed = Records([record.subject.encode() for record in records], list(map(msgspec.json.encode, records)))
     try:
-        await asyncio.wait_for(outlet.publish({settings.topics.privacy: keyed}), _CONFIRMED_WITHIN_S)
+        async with asyncio.timeout(_CONFIRMED_WITHIN_S):
+            await outlet.publish({settings.topics.privacy: for_ledger(records)})
     except TimeoutError:
         raise OutageError("kafka", f"no answer in {_CONFIRMED_WITHIN_S} s") from None
     return dict(zip(users, known, strict=False))

@@ -19,7 +19,6 @@ from core.journal import NO_USER
 from core.privacy import AccessRecord, ProtectRecord, Pseudonyms, Record
 from core.settings import Settings
 from core.times import format_time, now_ms
-from stream.outlet import Records
 from stream.spans import by_name
 
 MAX_PROTECTED_BYTES = 64 * 1024
@@ -123,8 +122,7 @@ class Requests:
 
     def _to_ledger(self, record: Record) -> None:
         with Sender(self._settings) as sender:
-            message = Records([self._subject.encode()], [msgspec.json.encode(record)])
-            sender.publish(self._settings.topics.privacy, message)
+            sender.record([record])
 
     def _await_ledger(self, record_id: str, done: str, ts: int = FOREVER_MS) -> None:
         """Give the `ts` of a record that an erasure can drop."""

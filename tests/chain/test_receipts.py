@@ -1,9 +1,16 @@
 import json
+from unittest.mock import ANY
 
 import pytest
 from eth_account import Account
+from msgspec.structs import replace
 
 from chain.admin import deploy
+from chain.records import read
+from clickwake.topics import Reader
+from core.kafka import ensure_topics
+from core.privacy import AccessRecord
+from core.times import now_ms
 from tests.chain.ledger import Ledger
 from tests.cli import json_lines, refusal, run
 
@@ -13,11 +20,18 @@ NOTE = 'Å "quoted" \x1b[31m \u202e \u2028 \U000e0001'
 @pytest.fixture(scope="module")
 def issued(services):
     with Ledger(services) as rig:
+        ensure_topics(rig.settings)
         rig.write(
             *rig.crowd(70), rig.consent("ann"), rig.protect("ann", 2, note=NOTE), *rig.crowd(70, "more")
         )
         rig.anchor()
         yield rig, run("ledger", "receipt", "ann", settings=rig.overrides).stdout
+
+
+@pytest.fixture
+def rig(rig):
+    ensure_topics(rig.settings)
+    return rig
 
 
 def verify(rig, text, *options, code=0):
@@ -91,6 +105,15 @@ def test_an_erased_user_can_prove_the_erasure_and_others_keep_their_proofs(rig):
     assert [record["kind"] for record in json_lines(verify(rig, receipt("ann").stdout).stdout)] == ["erase"]
     assert "leaves out 1 record" in receipt("bob").stderr
     assert verify(rig, earlier).stdout == verify(rig, receipt("bob").stdout).stdout
+
+
+def test_a_receipt_is_recorded_as_an_access_even_after_an_erasure_dated_ahead(rig):
+    rig.write(erasure := replace(rig.erasure("ann", 1), ts=now_ms() + 600_000))
+    rig.anchor()
+    run("ledger", "receipt", "ann", settings=rig.overrides)
+    with Reader(rig.settings, rig.settings.topics.privacy) as topic:
+        rig.write(*(read(message.value) for message in topic.drain()))
+    assert rig.records("ann") == [erasure, AccessRecord(id=ANY, subject=erasure.subject, ts=erasure.ts + 1)]
 
 
 def test_deploy_migrates_once_deploys_once_and_the_owner_rotates_the_writer(rig):

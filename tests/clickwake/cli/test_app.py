@@ -15,9 +15,13 @@ def without(modules, *args):
 
 
 def test_help_imports_nothing_slow():
-    result = without(["torch", "numba", "numpy", "pydantic", "kafka", "faust"], "--help")
+    result = without(["torch", "numba", "numpy", "pydantic", "kafka", "faust", "polars", "web3"], "--help")
     assert result.returncode == 0, result.stderr
     assert "evaluate" in result.stdout
+
+
+def test_a_privacy_request_does_not_wait_for_web3_to_be_imported():
+    assert "privacy.secret is not set" in without(["web3"], "privacy", "erase", "ann").stderr
 
 
 def test_version():

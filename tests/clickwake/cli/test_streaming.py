@@ -56,7 +56,7 @@ def test_an_outage_midway_says_how_many_went(live, log, monkeypatch):
             raise OutageError("kafka", "gone")
         publish(sender, topic, records)
 
-    monkeypatch.setattr("clickwake.topics._CHUNK", 8)
+    monkeypatch.setattr("clickwake.spool.CHUNK", 8)
     monkeypatch.setattr(Sender, "publish", once)
     assert "confirmed 8 of 20" in refusal("send", log, settings=live.overrides)
     assert len(live.read(live.topics.events[0])) == 8
