@@ -12,20 +12,21 @@ import struct
 import tempfile
 from collections.abc import Iterable
 from enum import Enum
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESSIV
+from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
-from chain.rows import Secrets, randomness
+from chain.rows import NONCE_BYTES, Secrets, randomness
 from core.errors import ClickwakeError, OutageError
 from core.settings import Ledger
 
 SLOT_BYTES, KEY_BYTES, STAMP_BYTES = 64, 32, 16
 FIRST_STAMP = bytes(STAMP_BYTES)
 _NAME_BYTES = 16
-_MAGIC = b"cw-keys1"
+_MAGIC = b"cw-keys2"
 _HEADER = struct.Struct(">8s8sq16s16s8x")
 _DESTROYED, _LOST = bytes(SLOT_BYTES), b"\xff" * SLOT_BYTES
 
@@ -62,7 +63,8 @@ class Keys:
     def __init__(self, path: Path, secrets: Secrets) -> None:
         self.path = path
         self._secrets = secrets
-        self._wrapper = AESSIV(secrets.wrapping_key)
+        # A name is the nonce, and comes again when a lost key is replaced. This mode allows that.
+        self._wrapper = AESGCMSIV(secrets.wrapping_key)
         try:
             self._file = self._open()
         except OSError as error:
@@ -99,8 +101,9 @@ class Keys:
             return Absent.DESTROYED
         if content == _LOST or len(content) < SLOT_BYTES:
             return Absent.LOST
+        name = content[:_NAME_BYTES]
         try:
-            return self._wrapper.decrypt(content[_NAME_BYTES:], [content[:_NAME_BYTES]])
+            return self._wrapper.decrypt(name[:NONCE_BYTES], content[_NAME_BYTES:], name)
         except InvalidTag:
             return Absent.DAMAGED
 
@@ -134,6 +137,7 @@ class KeyStore(Keys):
         self._slots: dict[bytes, int] = {}
         self.next_slot = self._file.seek(0, os.SEEK_END) // SLOT_BYTES
         self.lost = 0
+        self._fresh = randomness(KEY_BYTES)
         self._file.seek(SLOT_BYTES)
         for slot in range(1, self.next_slot):
             content = self._file.read(SLOT_BYTES)
@@ -147,17 +151,15 @@ class KeyStore(Keys):
 
     def obtain(self, names: Iterable[bytes]) -> dict[bytes, tuple[int, bytes]]:
         """The slot and key of each name. Those that had to be made are safe once `stamp` has returned."""
-        keys: dict[bytes, tuple[int, bytes]] = {}
-        made: dict[bytes, int] = {}
-        contents, fresh = [], randomness(KEY_BYTES)
-        for name in dict.fromkeys(names):
-            if (slot := self._slots.get(name)) is None or isinstance(key := self.key(slot), Absent):
-                made[name] = slot = self.next_slot + len(made)
-                key = next(fresh)
-                contents.append(name + self._wrapper.encrypt(key, [name]))
-            keys[name] = slot, key
-        self._extend(b"".join(contents))
-        self._slots |= made
+        wanted = dict.fromkeys(names)
+        held = ((name, slot := self._slots[name], self.key(slot)) for name in self._slots.keys() & wanted)
+        keys = {name: (slot, key) for name, slot, key in held if isinstance(key, bytes)}
+        new = [name for name in wanted if name not in keys]
+        slots, fresh = range(self.next_slot, self.next_slot + len(new)), list(islice(self._fresh, len(new)))
+        wrapped = map(self._wrapper.encrypt, [name[:NONCE_BYTES] for name in new], fresh, new)
+        self._extend(b"".join(chain.from_iterable(zip(new, wrapped, strict=True))))
+        self._slots.update(zip(new, slots, strict=True))
+        keys.update(zip(new, zip(slots, fresh, strict=True), strict=True))
         return keys
 
     def destroy(self, names: Iterable[bytes]) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from chain import merkle
@@ -19,7 +19,7 @@ LOWEST_STORED_LEVEL = 6
 """Lower subtrees are hashed again from their leaves, which saves 31 rows in 32."""
 
 PAGE = 1000
-_STATEMENT_BYTES = 1 << 19
+_STATEMENT_BYTES = 1 << 20
 
 
 class Log:
@@ -106,16 +106,12 @@ class Log:
     def last_slot(self) -> int:
         return int(self._query("SELECT COALESCE(MAX(slot), 0) FROM ledger_entries")[0][0])
 
-    def add_rows(self, rows: Iterable[Columns]) -> None:
-        # Written out here because PyMySQL takes longer to quote a row than MySQL does to store it.
-        values = (
-            f"({position},x'{leaf.hex()}',{slot},x'{tag.hex()}',x'{sealed.hex()}',x'{mac.hex()}')"
-            for position, leaf, slot, tag, sealed, mac in rows
-        )
-        self._insert("ledger_entries", values)
+    def add_rows(self, paged: Iterable[Iterable[Columns]]) -> None:
+        self._insert("ledger_entries", map(_values, paged))
 
     def add_nodes(self, nodes: Iterable[Node]) -> None:
-        self._insert("ledger_nodes", (f"({last:d},{level:d},x'{node.hex()}')" for last, level, node in nodes))
+        values = (f"({last:d},{level:d},x'{node.hex()}')" for last, level, node in nodes)
+        self._insert("ledger_nodes", pages(values))
 
     def reseal(self, row: Row) -> None:
         """Change all of a row but its place in the tree."""
@@ -135,11 +131,11 @@ class Log:
     def _among(self, selection: str, numbers: set[int]) -> Sequence[tuple[Any, ...]]:
         return self._query(f"SELECT {selection} IN %s", tuple(numbers)) if numbers else ()
 
-    def _insert(self, table: str, values: Iterable[str]) -> None:
-        """MySQL stores one statement's rows while `values` makes the next one's."""
+    def _insert(self, table: str, paged: Iterable[list[str]]) -> None:
+        """MySQL stores one statement's rows while `paged` makes the next one's."""
         with ThreadPoolExecutor(1) as sender:
             sent: list[Future[object]] = []
-            for joined in _joined(values):
+            for joined in chain.from_iterable(map(_joined, paged)):
                 if sent:
                     sent.pop().result()
                 sent.append(sender.submit(self._query, f"INSERT INTO {table} VALUES {joined}"))
@@ -153,16 +149,18 @@ def pages(items: Iterable[Item]) -> Iterator[list[Item]]:
         yield page
 
 
-def _joined(values: Iterable[str]) -> Iterator[str]:
-    held, length = [], 0
-    for value in values:
-        held.append(value)
-        length += len(value)
-        if length >= _STATEMENT_BYTES:
-            yield ",".join(held)
-            held, length = [], 0
-    if held:
-        yield ",".join(held)
+def _values(rows: Iterable[Columns]) -> list[str]:
+    # Written out here because PyMySQL takes longer to quote a row than MySQL does to store it.
+    return [
+        f"({position},x'{leaf.hex()}',{slot},x'{tag.hex()}',x'{sealed.hex()}',x'{mac.hex()}')"
+        for position, leaf, slot, tag, sealed, mac in rows
+    ]
+
+
+def _joined(values: list[str]) -> list[str]:
+    if len(values) == 1 or sum(map(len, values)) <= _STATEMENT_BYTES:
+        return [",".join(values)]
+    return _joined(values[: len(values) // 2]) + _joined(values[len(values) // 2 :])
 
 
 def _root(leaves: list[bytes]) -> bytes:

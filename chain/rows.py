@@ -4,10 +4,11 @@ import os
 import struct
 from collections.abc import Callable, Iterator
 from hashlib import blake2b
+from itertools import chain, repeat
 from typing import NamedTuple
 
 from cryptography.exceptions import InvalidTag
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 
 from chain.merkle import leaf_hash
 from core.errors import ClickwakeError
@@ -56,7 +57,7 @@ class Secrets:
             )
         master = blake2b(settings.ledger.master_secret.get_secret_value().encode()).digest()
         self.fingerprint = _keyed(master, b"fingerprint", 8)(b"")
-        self.wrapping_key = _keyed(master, b"wrapping key", 64)(b"")
+        self.wrapping_key = _keyed(master, b"wrapping key", 32)(b"")
         self.own_key = _keyed(master, b"own key", 32)(b"")
         """Seals what belongs to no user's key: erasures, which must outlive it, and refusals."""
         self._privacy_fingerprint = bytes.fromhex(Pseudonyms(settings.privacy).fingerprint)
@@ -93,7 +94,7 @@ class Secrets:
         return blank if self.wrote(row) else blank._replace(mac=row.mac)
 
     def wrote(self, row: Row) -> bool:
-        return self.row(*row[:-1]) == row
+        return self.mac(*row[:-1]) == row.mac
 
     def head(self, size: int, stamp: bytes) -> Head:
         mac = self._head_mac(size.to_bytes(8, signed=True) + stamp)
@@ -115,19 +116,19 @@ class Secrets:
 
 def randomness(size: int) -> Iterator[bytes]:
     """Endless values of `size` bytes. Asking the system for each would cost as much as encrypting."""
-    while True:
-        for (value,) in struct.iter_unpack(f"{size}s", os.urandom(256 * size)):
-            yield value
+    split = struct.Struct(f"{size}s" * 256).unpack
+    return chain.from_iterable(map(split, map(os.urandom, repeat(256 * size))))
 
 
 def seal(key: bytes, nonce: bytes, data: bytes) -> bytes:
-    return nonce + AESGCM(key).encrypt(nonce, data, None)
+    """Nearly every key is used once, and AES takes longer to set one up than this takes in all."""
+    return nonce + ChaCha20Poly1305(key).encrypt(nonce, data, None)
 
 
 def unseal(key: bytes, row: Row) -> bytes | None:
     """The data of the row's leaf. None if the key does not open it, or what it opens is not that."""
     try:
-        data = AESGCM(key).decrypt(row.sealed[:NONCE_BYTES], row.sealed[NONCE_BYTES:], None)
+        data = ChaCha20Poly1305(key).decrypt(row.sealed[:NONCE_BYTES], row.sealed[NONCE_BYTES:], None)
     except (InvalidTag, ValueError):
         return None
     return data if leaf_hash(data) == row.leaf else None

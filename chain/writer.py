@@ -6,7 +6,7 @@ the disk, MySQL commits, and the keys of erased users are destroyed.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, count
+from itertools import chain, islice
 from typing import Self
 
 from chain.keys import FIRST_STAMP, KeyStore, location
@@ -123,7 +123,7 @@ class Writer:
             entry = opened(key, row) if isinstance(key, bytes) and self._secrets.wrote(row) else None
             # A record that is dated after the erasure, but overtook it, moves to the user's next key.
             if entry is not None and (kept := next(self._unlogged([entry.record]), None)):
-                _, slot, key, tag = kept
+                ((_, slot, key, tag),) = kept
                 self._log.reseal(
                     self._secrets.row(
                         row.position, row.leaf, slot, tag, seal(key, next(self._nonces), entry.data)
@@ -132,9 +132,10 @@ class Writer:
             else:
                 self._log.reseal(self._secrets.erased(row))
 
-    def _unlogged(self, records: Iterable[Record | Refusal]) -> Iterator[_Placed]:
-        """Place each record that is neither a repeat nor erased. MySQL is asked only before the first."""
-        secrets, own_key = self._secrets, self._secrets.own_key
+    def _unlogged(self, records: Iterable[Record | Refusal]) -> Iterator[list[_Placed]]:
+        """Pages of the records that are neither repeats nor erased. MySQL is asked before the first."""
+        secrets, own_key, erased_through = self._secrets, self._secrets.own_key, self._erased_through.get
+        key_name, find = secrets.key_name, self._keys.find
         placed: list[_Placed] = []
         known: list[tuple[Record, bytes]] = []
         new: list[tuple[Record, bytes]] = []
@@ -144,17 +145,20 @@ class Writer:
             elif isinstance(record, ErasureRecord):
                 tag = secrets.erasure_tag(record.subject, record.id, record.ts)
                 placed.append((record, ERASURES, own_key, tag))
-            elif record.ts > (through := self._erased_through.get(record.subject, 0)):
-                name = secrets.key_name(record.subject, through)
-                (new if self._keys.find(name) is None else known).append((record, name))
+            elif record.ts > (through := erased_through(record.subject, 0)):
+                name = key_name(record.subject, through)
+                (new if find(name) is None else known).append((record, name))
         placed += self._under_keys(known)
         seen = self._log.holding((slot, tag) for _, slot, _, tag in placed)
         # A user without a key has no rows to ask about, so their keys are made while MySQL stores others'.
-        for page in chain([placed], map(self._under_keys, pages(new))):
+        for page in chain(pages(placed), map(self._under_keys, pages(new))):
+            unseen = []
             for place in page:
                 if (tag := place[-1]) not in seen:
                     seen.add(tag)
-                    yield place
+                    unseen.append(place)
+            if unseen:
+                yield unseen
 
     def _under_keys(self, named: list[tuple[Record, bytes]]) -> list[_Placed]:
         keys, tag = self._keys.obtain([name for _, name in named]), self._secrets.tag
@@ -164,18 +168,19 @@ class Writer:
             placed.append((record, slot, key, tag(key, record.id, record.ts)))
         return placed
 
-    def _append(self, placed: Iterable[_Placed]) -> None:
+    def _append(self, placed: Iterable[list[_Placed]]) -> None:
         leaves: list[bytes] = []
 
-        def rows() -> Iterator[Columns]:
-            mac, made = self._secrets.mac, zip(count(self.size), self._salts, self._nonces, placed)
-            for position, salt, nonce, (record, slot, key, tag) in made:
-                data = salted(salt, record)
-                leaf, sealed = leaf_hash(data), seal(key, nonce, data)
-                leaves.append(leaf)
-                yield position, leaf, slot, tag, sealed, mac(position, leaf, slot, tag, sealed)
+        def rows(page: list[_Placed]) -> Iterator[Columns]:
+            """A column at a time, since one small loop after another is quicker than one long one."""
+            records, slots, keys, tags = zip(*page, strict=True)
+            data = list(map(salted, islice(self._salts, len(page)), records))
+            positions = range(self.size + len(leaves), self.size + len(leaves) + len(page))
+            leaves.extend(own := list(map(leaf_hash, data)))
+            columns = positions, own, slots, tags, list(map(seal, keys, self._nonces, data))
+            return zip(*columns, map(self._secrets.mac, *columns), strict=True)
 
-        self._log.add_rows(rows())
+        self._log.add_rows(map(rows, placed))
         self._log.add_nodes(
             (((index + 1) << level) - 1, level, digest)
             for level, (first, digests) in enumerate(self._tree.extend(leaves))
