@@ -35,7 +35,10 @@ def free_port() -> int:
 
 
 def start_and_wait(child: Child, ready: Callable[[], bool]) -> None:
-    child.start()
+    await_ready(child.start(), ready)
+
+
+def await_ready(child: Child, ready: Callable[[], bool]) -> None:
     deadline = time.monotonic() + START_TIMEOUT_S
     while not ready():
         if child.wait(0.02) is not None:

@@ -12,7 +12,7 @@ from clickwake.local.child import Child
 from clickwake.local.kafka import Kafka
 from clickwake.local.redis import Redis
 from clickwake.local.roles import Api, Monitored, Overrides, Worker, role
-from clickwake.local.service import START_TIMEOUT_S, Service, start_and_wait
+from clickwake.local.service import Service, await_ready, start_and_wait
 from clickwake.local.software import provision
 from clickwake.local.triton import Triton
 from core.kafka import ensure_topics
@@ -133,10 +133,7 @@ class Stack:
         """Block until the API is ready. If the registry had a model when it started, it then ranks."""
         if (api := self.api) is None:
             raise ValueError("this stack was made without an API")
-        deadline_s = time.monotonic() + START_TIMEOUT_S
-        while not self._ready(api):
-            if time.monotonic() > deadline_s:
-                raise api.child.failure(f"was not ready after {START_TIMEOUT_S} s")
+        await_ready(api.child, lambda: self._ready(api))
         return api
 
     def check(self) -> None:
