@@ -1,4 +1,4 @@
-"""Every call in the OpenAPI document, over HTTP, at its usual size and with stores and request ten times that.
+"""Every call in the OpenAPI document, over HTTP: at its usual size, and with stores and request tenfold.
 
 `ratio` is the worst call's CPU time an item at the usual size, over the same at ten times. A call whose work
 need not grow is one item at both sizes, so its ratio should be near 1.
