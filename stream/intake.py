@@ -3,11 +3,11 @@
 import asyncio
 import time
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, TopicPartition, errors
-from aiokafka.consumer.fetcher import FetchResult
+from aiokafka.consumer.fetcher import FetchResult, PartitionRecords
 from aiokafka.protocol.commit import OffsetFetchRequest
 
 from core.consumers import asking
@@ -23,12 +23,22 @@ class EvictedError(ClickwakeError):
     """The group has gone on without this worker, so its partitions may be another's."""
 
 
+class _AsParsed(PartitionRecords):  # type: ignore[misc]
+    """Hands records on as they are parsed: making a `ConsumerRecord` costs more than decoding its event."""
+
+    def __iter__(self) -> Iterator[object]:
+        return self._records_iterator  # type: ignore[no-any-return]
+
+    def _consumer_record(self, _: TopicPartition, record: object) -> object:
+        return record
+
+
 class _Unwrapped(OrderedDict[TopicPartition, Any]):
-    """The fetcher's buffer. It hands records on as parsed: a `ConsumerRecord` costs more than decoding."""
+    """The fetcher's buffer."""
 
     def __setitem__(self, partition: TopicPartition, fetched: Any) -> None:
         if isinstance(fetched, FetchResult):
-            fetched._partition_records._consumer_record = lambda _, record: record
+            fetched._partition_records.__class__ = _AsParsed
         super().__setitem__(partition, fetched)
 
 

@@ -3,7 +3,8 @@
 -- KEYS  the shard's marks, its standings, then one history a user
 -- ARGV  1  expiry in ms
 --       2  the header of a new history
---       3  for each user: the history's length as read, the standing as read, the steps to add
+--       3  for each user: the history's length as read, the standing as read, and the steps to
+--          add, which follow a header if there was no history
 --       4… for each partition: its name, the least its mark can be, its new mark
 
 local DONE, STALE, BEHIND = 0, 1, 2
@@ -22,20 +23,22 @@ end
 
 local outcome, at = DONE, 1
 local any_standing = redis.call('EXISTS', standings) == 1
+-- Given a duration, Redis would rewrite every command with this time for its replicas.
+local expires_at = string.format('%d', redis.call('TIME')[1] * 1000 + expiry_ms)
+local call, unpack_user = redis.call, struct.unpack
 for i = 3, #KEYS do
   local key, length, standing, steps = KEYS[i]
-  length, standing, steps, at = struct.unpack('<I4I4c0I4c0', users, at)
-  if any_standing and (redis.call('HGET', standings, key) or '') ~= standing then
+  length, standing, steps, at = unpack_user('<I4I4c0I4c0', users, at)
+  if any_standing and (call('HGET', standings, key) or '') ~= standing then
     outcome = STALE
-  elseif length > 0 or not redis.call('SET', key, header .. steps, 'PX', expiry_ms, 'NX') then
+  elseif length == 0 then
+    if not call('SET', key, steps, 'PXAT', expires_at, 'NX') then outcome = STALE end
+  else
     -- Steps are sorted when read, so appends commute: a racing one costs a second look, no more.
-    local grown = redis.call('APPEND', key, steps)
+    local grown = call('APPEND', key, steps)
     if grown ~= length + #steps then outcome = STALE end
-    if grown == #steps then
-      redis.call('SET', key, header .. steps, 'PX', expiry_ms)
-    else
-      redis.call('PEXPIRE', key, expiry_ms)
-    end
+    if grown == #steps then call('SET', key, header .. steps) end
+    call('PEXPIREAT', key, expires_at)
   end
 end
 

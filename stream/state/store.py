@@ -37,6 +37,7 @@ SHARDS = 16
 
 # The format, then the time through which steps have been trimmed away.
 _HEADER = np.dtype([("format", "<u4"), ("cut_ms", "<i8")])
+_NEW_HEADER = np.array((FORMAT, 0), _HEADER).tobytes()
 _STANDING = struct.Struct("<BBqq")
 _CHOICES = (False, True, None)
 _APPEND, _REWRITE = Script("append.lua"), Script("rewrite.lua")
@@ -134,10 +135,13 @@ class Store:
         """
         order, bounds = np.argsort(read.shards[users], kind="stable"), _bounds(read.shards[users])
         users, steps = users[order], steps.take(order)
-        standings = read.raw_standings.take(users)
-        lengths = read.values.size[users], standings.size, steps.size
-        held, standing, step = (Strings.of_rows(np.maximum(own, 0).astype("<u4")) for own in lengths)
-        added = join(held, standing, standings, step, steps).runs(bounds)
+        held, standings = read.values.take(users), read.raw_standings.take(users)
+        headers = Strings.of([b"", _NEW_HEADER]).take((held.size <= 0).view(np.uint8))
+        added = join(
+            _lengths(held.size),
+            *(_lengths(standings.size), standings),
+            *(_lengths(headers.size + steps.size), headers, steps),
+        ).runs(bounds)
         keys = self._keys(read.pseudonyms, users, bounds)
         commands = {
             shard: self._append(shard, keys[shard], added[shard], marks, ends)
@@ -165,7 +169,7 @@ class Store:
                 args += (
                     sha1(read.values[user], usedforsecurity=False).hexdigest(),
                     read.raw_standings[user],
-                    _header(new.cut_ms) + new.steps if new.steps else b"",
+                    np.array((FORMAT, new.cut_ms), _HEADER).tobytes() + new.steps if new.steps else b"",
                     _pack(new.standing) if new.standing else b"",
                 )
             keys = [
@@ -182,7 +186,7 @@ class Store:
         return [Keys(prefix, names[first:stop]) for prefix, (first, stop) in spans]
 
     def _append(self, shard: int, keys: Keys, users: bytes, marks: Marks, ends: Offsets) -> Command:
-        args: list[bytes | str | int] = [self._expiry_ms, _header(0), users]
+        args: list[bytes | str | int] = [self._expiry_ms, _NEW_HEADER, users]
         for partition, mark in marks[shard].items():
             args += self._field(partition), mark, ends.get(partition, 0)
         prefix = self._prefixes[shard]
@@ -204,8 +208,8 @@ def _bounds(shards: Bytes) -> Indices:
     return np.append(0, np.bincount(shards, minlength=SHARDS).cumsum())
 
 
-def _header(cut_ms: int) -> bytes:
-    return struct.pack("<Iq", FORMAT, cut_ms)
+def _lengths(sizes: Indices) -> Strings:
+    return Strings.of_rows(np.maximum(sizes, 0).astype("<u4"))
 
 
 def _pack(standing: Standing) -> bytes:
