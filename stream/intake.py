@@ -16,6 +16,8 @@ from core.kafka import connection
 from core.settings import Settings
 from stream.batch import Fetch, Offsets
 
+# One partition's fetch is at most 1 MB, which may be less than a batch.
+_BACKLOG_MESSAGES = 4096
 _REBALANCED = (errors.CommitFailedError, errors.IllegalStateError)
 
 
@@ -139,7 +141,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         async with asking(timeout_s=None):
             consumer.resume(*consumer.paused())
             fetch: Fetch = await consumer.getmany(timeout_ms=timeout_s * 1000)
-            if 0 < sum(map(len, fetch.values())) < self._settings.worker.max_batch:
+            if 0 < sum(map(len, fetch.values())) < min(self._settings.worker.max_batch, _BACKLOG_MESSAGES):
                 # A fetch now would bring the next few messages, and hold the rest back for a whole batch.
                 consumer.pause(*consumer.assignment())
         return fetch

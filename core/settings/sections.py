@@ -114,7 +114,7 @@ class Triton(Section, frozen=True):
 
 
 class Worker(Section, frozen=True):
-    max_batch: int = Field(default=4096, ge=1, le=16_384)
+    max_batch: int = Field(default=8192, ge=1, le=16_384)
     top_campaigns: int = Field(default=5, ge=1, le=1000)
     max_ahead_hours: int = Field(default=24, ge=1)
     session_timeout_s: int = Field(default=10, ge=6, le=30)

@@ -5,19 +5,20 @@
 --       2  the header of a new history
 --       3  for each user: the history's length as read, the standing as read, and the steps to
 --          add, which follow a header if there was no history
---       4… for each partition: its name, the least its mark can be, its new mark
+--       4  three lists in MessagePack: partitions' names, the least their marks can be, their new marks
 
 local DONE, STALE, BEHIND = 0, 1, 2
 local marks, standings = KEYS[1], KEYS[2]
 local expiry_ms, header, users = ARGV[1], ARGV[2], ARGV[3]
 
+local partitions, least, new = unpack(cmsgpack.unpack(ARGV[4]))
 local advanced = {}
-for i = 4, #ARGV, 3 do
-  local mark = tonumber(redis.call('HGET', marks, ARGV[i]) or 0)
-  if mark < tonumber(ARGV[i + 1]) then return BEHIND end
-  if mark < tonumber(ARGV[i + 2]) then
-    table.insert(advanced, ARGV[i])
-    table.insert(advanced, ARGV[i + 2])
+for i, mark in ipairs(#partitions > 0 and redis.call('HMGET', marks, unpack(partitions)) or {}) do
+  mark = tonumber(mark or 0)
+  if mark < least[i] then return BEHIND end
+  if mark < new[i] then
+    table.insert(advanced, partitions[i])
+    table.insert(advanced, string.format('%d', new[i]))
   end
 end
 

@@ -1,13 +1,12 @@
 """One way to send a round of commands, to a single Redis or to a cluster."""
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from hashlib import sha1
 from importlib.resources import files
-from itertools import chain
-from typing import Any
+from itertools import chain, starmap
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from redis import exceptions
@@ -24,18 +23,14 @@ Command = Sequence[Any]
 _TIMEOUT_S = 10
 
 
-@dataclass(frozen=True)
-class Keys:
+class Keys(NamedTuple):
     """Arguments that share a prefix and a length, so that one `join` packs them all."""
 
     prefix: bytes
     names: Sequence[bytes]
 
-    def __len__(self) -> int:
-        return len(self.names)
-
-    def __iter__(self) -> Iterator[bytes]:
-        return (self.prefix + name for name in self.names)
+    def whole(self) -> list[bytes]:
+        return [self.prefix + name for name in self.names]
 
     def packed(self) -> bytes:
         if not self.names:
@@ -49,8 +44,8 @@ class Script:
         self.source = files(__package__).joinpath(name).read_bytes()
         self._digest = sha1(self.source, usedforsecurity=False).hexdigest()
 
-    def __call__(self, keys: Sequence[bytes | Keys], args: Command) -> Command:
-        return ["EVALSHA", self._digest, _count(keys), *keys, *args]
+    def __call__(self, keys: Sequence[bytes], more: Keys, args: Command) -> Command:
+        return ["EVALSHA", self._digest, len(keys) + len(more.names), *keys, more, *args]
 
 
 class Connection:
@@ -94,7 +89,8 @@ class Connection:
         await self._load_scripts()
         pipeline = client.pipeline(transaction=False)
         for command in commands:
-            pipeline.execute_command(*chain(*(own if type(own) is Keys else [own] for own in command)))
+            arguments = (own.whole() if type(own) is Keys else [own] for own in command)
+            pipeline.execute_command(*chain.from_iterable(arguments))
         replies: list[Any] = await pipeline.execute(raise_on_error=False)
         # Raised here, since the client's own message would quote the command and its steps.
         for reply in replies:
@@ -105,7 +101,7 @@ class Connection:
     async def _send_to_one(self, client: Redis, commands: Sequence[Command]) -> list[Any]:
         """Not a pipeline, whose work on each argument and timer for each reply outweigh all of Redis's."""
         await self._load_scripts()
-        packed = b"".join([part for command in commands for part in _packed(command)])
+        packed = b"".join(starmap(_packed, commands))
         connection = await client.connection_pool.get_connection()  # type: ignore[no-untyped-call]
         try:
             await connection.send_packed_command(packed)
@@ -155,16 +151,14 @@ class Connection:
         )
 
 
-def _count(arguments: Command) -> int:
-    return sum([len(own) if type(own) is Keys else 1 for own in arguments])
-
-
-def _packed(command: Command) -> Iterator[bytes]:
-    arguments = [*command[0].split(), *command[1:]]
-    yield b"*%d\r\n" % _count(arguments)
-    for own in arguments:
+def _packed(name: str, *arguments: Any) -> bytes:
+    parts, count = [], 0
+    for own in (*name.split(), *arguments):
         if type(own) is Keys:
-            yield own.packed()
+            parts.append(own.packed())
+            count += len(own.names)
         else:
-            raw = own if isinstance(own, bytes) else str(own).encode()
-            yield b"$%d\r\n%b\r\n" % (len(raw), raw)
+            raw = own if type(own) is bytes else str(own).encode()
+            parts.append(b"$%d\r\n%b\r\n" % (len(raw), raw))
+            count += 1
+    return b"*%d\r\n%b" % (count, b"".join(parts))

@@ -14,11 +14,12 @@ import struct
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from hashlib import sha1
-from itertools import chain, pairwise
+from itertools import chain, pairwise, repeat
 from secrets import token_bytes
 
+import msgspec
 import numpy as np
 from aiokafka import TopicPartition
 
@@ -89,7 +90,7 @@ class Store:
         self.writing = asyncio.Lock()
         """Keeps a trim from making an update look again, by when the cap may have cut steps that it needs."""
         self._revision_key = f"{redis.prefix}:revision"
-        self._field = cache(lambda tp: f"{fingerprint}/{tp.topic}/{tp.partition}".encode())
+        self._fields = lru_cache(lambda own: [f"{fingerprint}/{tp.topic}/{tp.partition}" for tp in own])
         self._connection = Connection(redis, [_APPEND, _REWRITE])
         self._prefixes = [f"{redis.prefix}:{{{shard}}}:".encode() for shard in range(SHARDS)]
         self._expiry_ms = redis.expiry_days * DAY_MS
@@ -98,7 +99,7 @@ class Store:
         await self._connection.aclose()
 
     async def marks(self, partitions: Sequence[TopicPartition]) -> Marks:
-        fields = list(map(self._field, partitions))
+        fields = self._fields(tuple(partitions))
         replies = await self._connection.send(
             [["HMGET", prefix + b"marks", *fields] for prefix in self._prefixes]
         )
@@ -116,11 +117,14 @@ class Store:
         return self._prefixes[pseudonym[0] % SHARDS] + pseudonym
 
     async def read(self, pseudonyms: Sequence[bytes]) -> Snapshot:
+        if set(map(len, pseudonyms)) - {PSEUDONYM_BYTES}:
+            raise ClickwakeError(f"A pseudonym has {PSEUDONYM_BYTES} bytes, and one of these has not.")
         shards = np.frombuffer(b"".join(pseudonyms), np.uint8)[::PSEUDONYM_BYTES] % SHARDS
         order = np.argsort(shards, kind="stable")
         commands: list[Command] = []
-        for keys in filter(None, self._keys(pseudonyms, order, _bounds(shards))):
-            commands += ["MGET", keys], ["HMGET", keys.prefix + b"standings", keys]
+        for keys in self._keys(pseudonyms, order, _bounds(shards)):
+            if keys.names:
+                commands += ["MGET", keys], ["HMGET", keys.prefix + b"standings", keys]
         replies, places = await self._connection.send(commands), np.empty_like(order)
         places[order] = np.arange(len(order))
         values, standings = (Strings.of(list(chain(*replies[own::2]))).take(places) for own in range(2))
@@ -172,11 +176,8 @@ class Store:
                     np.array((FORMAT, new.cut_ms), _HEADER).tobytes() + new.steps if new.steps else b"",
                     _pack(new.standing) if new.standing else b"",
                 )
-            keys = [
-                self._prefixes[shard] + b"standings",
-                *(self.key(read.pseudonyms[user]) for user in group),
-            ]
-            commands.append(_REWRITE(keys, args))
+            keys = Keys(self._prefixes[shard], [read.pseudonyms[user] for user in group])
+            commands.append(_REWRITE([keys.prefix + b"standings"], keys, args))
         return _STALE not in await self._connection.send(commands)
 
     def _keys(self, pseudonyms: Sequence[bytes], users: Indices, bounds: Indices) -> list[Keys]:
@@ -186,11 +187,10 @@ class Store:
         return [Keys(prefix, names[first:stop]) for prefix, (first, stop) in spans]
 
     def _append(self, shard: int, keys: Keys, users: bytes, marks: Marks, ends: Offsets) -> Command:
-        args: list[bytes | str | int] = [self._expiry_ms, _NEW_HEADER, users]
-        for partition, mark in marks[shard].items():
-            args += self._field(partition), mark, ends.get(partition, 0)
-        prefix = self._prefixes[shard]
-        return _APPEND([prefix + b"marks", prefix + b"standings", keys], args)
+        least, prefix = marks[shard], self._prefixes[shard]
+        partitions = self._fields(tuple(least)), list(least.values()), list(map(ends.get, least, repeat(0)))
+        args = self._expiry_ms, _NEW_HEADER, users, msgspec.msgpack.encode(partitions)
+        return _APPEND([prefix + b"marks", prefix + b"standings"], keys, args)
 
     async def _advance(self, commands: dict[int, Command], marks: Marks, ends: Offsets) -> bool:
         outcomes = await self._connection.send(list(commands.values()))

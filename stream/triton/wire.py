@@ -9,6 +9,9 @@ from xxhash import xxh3_64
 
 Value = TypeVar("Value")
 Packed = NDArray[np.uint64]
+_Array = NDArray[Any]
+# An array's type, its shape, and where its bytes start.
+_Place = tuple[str, tuple[int, ...], int]
 
 # Name: Triton's data type and shape.
 INPUTS = {"call": ("UINT8", [-1]), "question": ("UINT64", [-1]), "nonce": ("UINT64", [1])}
@@ -23,7 +26,7 @@ def pack(value: object) -> Packed:
     offsets: dict[int, int] = {}
     size = 0
 
-    def place(array: NDArray[Any]) -> tuple[str, tuple[int, ...], int]:
+    def place(array: _Array) -> _Place:
         nonlocal size
         if id(array) not in offsets:
             offsets[id(array)] = size
@@ -40,7 +43,7 @@ def unpack(packed: Packed, kind: type[Value]) -> Value:
     # To numba, an unaligned or read-only array is of another type, and would be compiled for anew.
     data = np.require(packed, requirements=["ALIGNED", "WRITEABLE"]).view(np.uint8)
 
-    def find(_: type, place: tuple[str, tuple[int, ...], int]) -> NDArray[Any]:
+    def find(_: type, place: _Place) -> _Array:
         dtype, shape, offset = place
         return np.ndarray(shape, dtype, data, offset)
 

@@ -12,7 +12,7 @@ from core.registry import Registry
 from tests.live import T, eventually, visit
 
 
-@pytest.mark.parametrize("max_batch", [7, 4096])
+@pytest.mark.parametrize("max_batch", [7, 8192])
 def test_live_scores_equal_offline_ones_whatever_the_batch_size(live, shared_traffic, max_batch):
     events = shared_traffic[: 1500 if max_batch == 7 else None]
     live.send(events)
