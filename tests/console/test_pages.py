@@ -213,11 +213,14 @@ def test_a_model_is_compared_tried_promoted_and_rolled_back(page, visit, live, t
         versions.get_by_label(f"Compare model {version}").check()
     expect(card(page, "Comparison").get_by_role("row").last).to_have_text(re.compile("learning_rate.*0.125"))
 
-    press(versions, "Canary model 2")
-    page.get_by_label("Percent of users").fill("20")
-    confirm(page, "Start the trial")
-    expect(versions).to_contain_text("Canary, 20%")
-    assert (registry.pointer().canary.version, registry.pointer().canary.share) == ("2", 0.2)
+    if task == "click":
+        press(versions, "Canary model 2")
+        page.get_by_label("Percent of users").fill("20")
+        confirm(page, "Start the trial")
+        expect(versions).to_contain_text("Canary, 20%")
+        assert (registry.pointer().canary.version, registry.pointer().canary.share) == ("2", 0.2)
+    else:
+        expect(versions.get_by_role("button", name="Canary")).to_have_count(0)
     for verb, current in (("Promote", "2"), ("Roll back", "1")):
         press(versions, f"{verb} model 2")
         confirm(page, verb)
