@@ -5,7 +5,7 @@ need not grow is one item at both sizes, so its ratio should be near 1.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import closing
 from http.client import HTTPConnection
 from statistics import median
@@ -20,6 +20,7 @@ from benchmarks.api_cases import Ask, Case, cases
 from benchmarks.api_stores import Sizes, fill, publish_models
 from benchmarks.deployment import cpu_seconds, deployment
 from benchmarks.growth import FACTOR, Cost, Growth, figures
+from benchmarks.waiting import wait_for
 from clickwake.local.stack import Stack
 from core.errors import ClickwakeError
 from core.registry import Registry
@@ -89,23 +90,21 @@ def require_all(documented: Iterable[str], timed: Iterable[str]) -> None:
 
 
 def _cost(stack: Stack, client: Client, call: str, case: Case, span_s: float) -> Cost:
-    """After one call to warm up: the median wall time, and the mean CPU time."""
-
-    def times_s() -> Iterator[float]:
-        for ask in case.asks:
-            seconds, content = client.timed(call, ask)
-            if any(sign in content for sign in (b'"missed":["', b'"done":false', b'"absent":{"')):
-                raise ClickwakeError(f"The answer to {call} is not a full one: {content[:2000].decode()}")
-            yield seconds
-
-    calls, walls_s = times_s(), []
-    next(calls)
-    before_s, until_s = cpu_seconds(stack, *_COUNTED), time.perf_counter() + span_s
-    for seconds in calls:
+    """The median wall time and the mean CPU time, once a call has had a full answer."""
+    answers = (client.timed(call, ask) for ask in case.asks)
+    wait_for(lambda: _full(next(answers)[1]))
+    walls_s, before_s, until_s = [], cpu_seconds(stack, *_COUNTED), time.perf_counter() + span_s
+    for seconds, content in answers:
+        if not _full(content):
+            raise ClickwakeError(f"The answer to {call} is not a full one: {content.decode()}")
         walls_s.append(seconds)
         if time.perf_counter() >= until_s:
             break
     return Cost(case.items, median(walls_s), (cpu_seconds(stack, *_COUNTED) - before_s) / len(walls_s))
+
+
+def _full(content: bytes) -> bool:
+    return not any(sign in content for sign in (b'"missed":["', b'"done":false', b'"absent":{"'))
 
 
 def _table(growths: list[Growth]) -> Table:

@@ -210,11 +210,25 @@ def _duels_table(duels: list[Duel]) -> Table:
 
 
 def _served_table(served: list[Served]) -> Table:
-    headers = ("Ads", "Clients", "Deadline", "Triton", "Per s", "p50 ms", "p99", "Max", "Degraded", "Late")
+    headers = (
+        "Ads",
+        "Clients",
+        "Deadline",
+        "Triton",
+        "Per s",
+        "Full",
+        "p50 ms",
+        "p99",
+        "Max",
+        "Degraded",
+        "Late",
+    )
     title = "POST /v1/rank on one API process"
     table = Table(*(Column(header, justify="right") for header in headers), title=title)
     for ads, clients, deadline_ms, triton, per_s, *times_ms, degraded, late in served:
         times = (f"{own:.1f}" for own in times_ms)
         workload = f"{ads:,}", str(clients), f"{deadline_ms:,} ms", triton
-        table.add_row(*workload, f"{per_s:,}", *times, f"{degraded:.1%}", f"{late:,}")
+        table.add_row(
+            *workload, f"{per_s:,}", f"{per_s * (1 - degraded):,.0f}", *times, f"{degraded:.1%}", f"{late:,}"
+        )
     return table
