@@ -18,9 +18,9 @@ from benchmarks.quality_setup import ATTRIBUTION_MS, KUAIRAND_CUT_MS, before, ku
 from core.labels import Examples, label
 from core.recipe import Recipe
 from core.steps import Indices
-from training.loop import _rounds, seeded
+from training.loop import rounds, seeded
 from training.metrics import Reals
-from training.train import _Run
+from training.train import Run
 
 _NEAR = 0.001
 _WARM_UP_ROWS = 2000
@@ -89,13 +89,13 @@ def _din(learned: Examples, judged: Examples, seed: int) -> list[Point]:
 
 def _ours(learned: Examples, judged: Examples, seed: int, enough_auc: float = 1) -> list[Point]:
     with seeded(seed, threads=1):
-        started_s, own = time.process_time(), _Run(learned, Recipe(), seed, print)
-        learner = own._learner()
+        started_s, own = time.process_time(), Run(learned, Recipe(), seed, print)
+        learner = own.new_learner()
         return _curve(
             time.process_time() - started_s,
-            (own.data.sample(own.earlier, own.kept_share, own.random) for _ in range(rivals.DIN_MAX_EPOCHS)),
-            partial(own._learn, learner),
-            lambda: own._predictor(learner.averaged()).clicks(judged.impressions)[0],
+            own.epochs(),
+            partial(own.learn, learner),
+            lambda: own.predictor(learner.averaged()).clicks(judged.impressions)[0],
             judged,
             enough_auc,
         )
@@ -111,7 +111,7 @@ def _curve(
 ) -> list[Point]:
     """`cpu_s` is what has been spent before the first update."""
     points = []
-    for done, rows in _rounds(epochs):
+    for done, rows in rounds(epochs):
         started_s = time.process_time()
         learn(rows)
         cpu_s += time.process_time() - started_s

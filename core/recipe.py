@@ -59,8 +59,8 @@ class Recipe(BaseModel):
 
     dropout: float = Field(default=0.1, ge=0, le=0.9)
     """The share of the heads' inputs dropped in training."""
-    optimizer: Literal["adam", "rmsprop", "sgd"] = "adam"
-    """The rule that updates the weights."""
+    optimizer: Literal["soap", "adam", "rmsprop", "sgd"] = "soap"
+    """The rule that updates the weights. `soap` is Adam, along the axes of each layer's gradients."""
     learning_rate: float = Field(default=0.01, gt=0, le=1)
     """The optimizer's step size."""
     weight_decay: float = Field(default=0.1, ge=0, le=1)
@@ -79,7 +79,7 @@ class Recipe(BaseModel):
     """The cost of a missed click in the loss, against 1 for a false one."""
     interest_weight: float = Field(default=0.3, gt=0)
     """The weight of a click's campaign in the loss."""
-    engagement_weight: float = Field(default=2.0, ge=0)
+    engagement_weight: float = Field(default=1.0, ge=0)
     """The weight in the loss of long dwells and conversions, which are learned but not served."""
     validation_share: float = Field(default=0.15, gt=0, le=0.5)
     """The latest impressions, held out for early stopping and calibration."""

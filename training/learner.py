@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection
-from typing import Any, Generic, Protocol, Self, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from torch.optim.rmsprop import rmsprop
 from torch.optim.sgd import sgd
 
 from core.bundle import Arrays
+from training.rotation import Rotation, rotatable
 
 # The average weighs update `t` in proportion to `t` to this power, so it needs no horizon.
 _RECENCY = 3
@@ -28,11 +29,29 @@ class Descent(Protocol):
     def weight_decay(self) -> float: ...
 
 
+class _State(NamedTuple):
+    """What the optimizer keeps for one weight."""
+
+    moved: Tensor
+    mean: Tensor
+    square: Tensor
+    count: Tensor
+
+
 class Learner(Generic[Net]):
-    """`levels` names the weights that must not decay, such as an output's bias."""
+    """`levels` names the weights that must not decay, such as an output's bias.
+
+    `dense` names those that the `soap` optimizer rotates. For the rest, it is Adam.
+    """
 
     def __init__(
-        self, network: Net, recipe: Descent, *, optimizer: str = "adam", levels: Collection[str] = ()
+        self,
+        network: Net,
+        recipe: Descent,
+        *,
+        optimizer: str = "adam",
+        levels: Collection[str] = (),
+        dense: Collection[str] = (),
     ) -> None:
         self.network = network
         self._weights = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
@@ -43,10 +62,16 @@ class Learner(Generic[Net]):
         self._decaying = [weight for name, weight in self._weights.items() if name not in levels]
         self._kept_share = 1 - recipe.learning_rate * recipe.weight_decay
         self._optimizer, self._learning_rate = optimizer, recipe.learning_rate
-        self._states = [
-            (weight, torch.zeros_like(weight), torch.zeros_like(weight), weight.new_zeros(()))
-            for weight in self._weights.values()
-        ]
+        self._rotations = {
+            name: Rotation(weight)
+            for name, weight in self._weights.items()
+            if optimizer == "soap" and name in dense and rotatable(weight)
+        }
+        moved = self._weights | {name: rotation.step for name, rotation in self._rotations.items()}
+        self._states = {
+            name: _State(own, torch.zeros_like(own), torch.zeros_like(own), own.new_zeros(()))
+            for name, own in moved.items()
+        }
         self.updates = 0
 
     def descend(self, loss: Tensor) -> None:
@@ -64,12 +89,21 @@ class Learner(Generic[Net]):
             torch._foreach_lerp_([*self._average.values()], [*self._followed.values()], share)
 
     def _step(self) -> None:
+        gradients = {name: weight.grad for name, weight in self._weights.items() if weight.grad is not None}
+        rotations = {name: rotation for name, rotation in self._rotations.items() if name in gradients}
+        for name, rotation in rotations.items():
+            state = self._states[name]
+            gradients[name] = rotation.prepare(gradients[name], state.mean, state.square)
+        self._move(gradients)
+        for rotation in rotations.values():
+            rotation.apply()
+
+    def _move(self, gradients: dict[str, Tensor]) -> None:
         """Torch's optimizer classes would import its compiler, which takes as long as a small run."""
-        states = (state for state in self._states if state[0].grad is not None)
-        weights, means, squares, counts = map(list, zip(*states, strict=True))
-        given = weights, [weight.grad for weight in weights]
+        moved, means, squares, counts = map(list, zip(*map(self._states.get, gradients), strict=True))
+        given = moved, [*gradients.values()]
         common: dict[str, Any] = {"lr": self._learning_rate, "weight_decay": 0, "maximize": False}
-        if self._optimizer == "adam":
+        if self._optimizer in ("adam", "soap"):
             common |= {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8}
             adam(*given, means, squares, [], counts, fused=True, amsgrad=False, **common)
         elif self._optimizer == "rmsprop":

@@ -42,7 +42,7 @@ def until_no_better(
     `epochs` gives the rows of each, shuffled. `section` is where the settings keep the recipe.
     """
     best, best_loss, failures = None, math.inf, 0
-    for done, rows in _rounds(epochs):
+    for done, rows in rounds(epochs):
         learn(learner, rows)
         loss = validation_loss(learner)
         if on_progress:
@@ -59,7 +59,7 @@ def until_no_better(
     return best
 
 
-def _rounds(epochs: Iterable[Indices]) -> Iterator[tuple[float, Indices]]:
+def rounds(epochs: Iterable[Indices]) -> Iterator[tuple[float, Indices]]:
     """The rows between one check and the next."""
     for epoch, rows in enumerate(epochs):
         parts = min(max(len(rows) // _ROWS_PER_CHECK, 1), _MAX_CHECKS_PER_EPOCH)

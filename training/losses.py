@@ -12,10 +12,12 @@ from training.network import Network
 
 # Decay would pull these towards even odds.
 _LEVELS = ("bias", "engagement_bias", "popularity")
+_DENSE = ("side", "history", "taste", "steps", "campaigns")
 
 
 def learner_of(network: Network, recipe: Recipe) -> Learner[Network]:
-    return Learner(network, recipe, optimizer=recipe.optimizer, levels=_LEVELS)
+    lstms = [name for name, _ in network.named_parameters() if ".weight_" in name]
+    return Learner(network, recipe, optimizer=recipe.optimizer, levels=_LEVELS, dense=[*_DENSE, *lstms])
 
 
 def whole_loss(network: Network, batch: Batch, recipe: Recipe) -> Tensor:

@@ -1,7 +1,7 @@
 """From a log to a bundle: learn from the earlier impressions, stop and calibrate on the later ones."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -25,6 +25,7 @@ from training.losses import learner_of, whole_loss
 from training.metrics import Reals, click_metrics, interest_outcomes
 from training.network import Network
 from training.refiner import refined
+from training.regression import regressed
 
 MIN_OF_EACH_LABEL = 10
 
@@ -55,7 +56,7 @@ def fit(
         # An encoder that has never seen a history would add noise to any that it met when serving.
         recipe = recipe.model_copy(update={"encoder": False})
     with seeded(seed, recipe.threads, recipe.gpu):
-        return _Run(examples, recipe, seed, on_progress or (lambda _: None)).finish(on_check)
+        return Run(examples, recipe, seed, on_progress or (lambda _: None)).finish(on_check)
 
 
 def design_of(recipe: Recipe) -> Design:
@@ -70,7 +71,9 @@ def design_of(recipe: Recipe) -> Design:
     )
 
 
-class _Run:
+class Run:
+    """One training run. Its parts must be called within `seeded`."""
+
     def __init__(self, examples: Examples, recipe: Recipe, seed: int, report: Progress) -> None:
         self.examples, self.recipe, self.report = examples, recipe, report
         self.earlier, self.later = _split(examples, recipe)
@@ -109,7 +112,7 @@ class _Run:
             self.report("Learning from the validation data too")
             # Earlier rows are mixed in, so that the last hours of the log do not displace the rest.
             mixed = np.append(later, self.random.choice(self.earlier, len(later)))
-            self._learn(learner, self.data.sample(mixed, self.kept_share, self.random))
+            self.learn(learner, self.data.sample(mixed, self.kept_share, self.random))
             predictor = self._finished(learner, np.arange(len(clicked)))
         calibration = Calibration(slope, self._intercept(predictor, slope), threshold)
         bundle = self._refined(predictor) if self.recipe.refit else predictor.bundle
@@ -121,42 +124,49 @@ class _Run:
         return refined(predictor, histories, self.data.campaigns[clicks], self.random)
 
     def _learn_until_no_better(self, on_check: OnCheck | None) -> tuple[Learner[Network], float]:
-        learner = self._learner()
+        learner = self.new_learner()
         checked = self.data.sample(self.later, self.kept_share, self.random)
         return until_no_better(
             learner,
-            # Each epoch draws its own unclicked impressions.
-            (self.data.sample(self.earlier, self.kept_share, self.random) for _ in range(self.recipe.epochs)),
-            self._learn,
-            lambda learner: self._loss(self._predictor(learner.averaged()), checked),
+            self.epochs(),
+            self.learn,
+            lambda learner: self._loss(self.predictor(learner.averaged()), checked),
             patience=self.recipe.patience,
             section="training",
             on_progress=self.report,
             on_check=on_check,
         )
 
-    def _learner(self) -> Learner[Network]:
-        """A new network that already knows the overall click rate and each campaign's share of clicks."""
+    def new_learner(self) -> Learner[Network]:
+        """A network that starts as a logistic regression, and knows each campaign's share of clicks."""
         network = Network(design_of(self.recipe), self.recipe, self.data.features)
-        clicks = self.earlier[self.examples.clicked[self.earlier]]
+        clicked = self.examples.clicked[self.earlier]
+        clicks, unclicked = self.earlier[clicked], self.earlier[~clicked]
+        direct, intercept = regressed(self.data, clicks, unclicked, self.random)
+        engaged = self.examples.engaged[self.earlier].sum(axis=0) + 0.5
         by_campaign = np.bincount(self.data.campaigns[clicks], minlength=len(network.popularity)) + 0.5
         with torch.no_grad():
-            network.bias.fill_(math.log(len(clicks) / (len(self.earlier) - len(clicks))) + self.inflation)
-            engaged = self.examples.engaged[self.earlier].sum(axis=0) + 0.5
+            network.direct.copy_(torch.as_tensor(direct))
+            network.bias.fill_(intercept + self.inflation)
             network.engagement_bias.copy_(
                 torch.as_tensor(np.log(engaged / len(self.earlier) / self.kept_share))
             )
             network.popularity.copy_(torch.as_tensor(np.log(by_campaign / by_campaign.sum())))
         return learner_of(network, self.recipe)
 
-    def _learn(self, learner: Learner[Network], rows: Indices) -> None:
+    def epochs(self) -> Iterator[Indices]:
+        """The rows of each, shuffled. Each draws its own unclicked impressions."""
+        for _ in range(self.recipe.epochs):
+            yield self.data.sample(self.earlier, self.kept_share, self.random)
+
+    def learn(self, learner: Learner[Network], rows: Indices) -> None:
         for part in batches(rows, self.recipe.batch_size):
             learner.descend(whole_loss(learner.network, self.data.batch(part, self.random), self.recipe))
 
     def _finished(self, learner: Learner[Network], rows: Indices) -> Predictor:
         """The model of a learner that has met these rows."""
         if not self.oversampled:
-            return self._predictor(learner.averaged())
+            return self.predictor(learner.averaged())
         # Imported late, as it brings in Optuna, and tuning imports this module.
         from training.rebalancing import Rebalancer
 
@@ -166,9 +176,9 @@ class _Run:
         if self.ratio is None:
             self.ratio = heads.best_ratio(self.later)
             self.report(f"Oversampling to {self.ratio:.3f} clicks for each unclicked impression")
-        return self._predictor(heads.taught(self.ratio).averaged())
+        return self.predictor(heads.taught(self.ratio).averaged())
 
-    def _predictor(self, weights: Arrays) -> Predictor:
+    def predictor(self, weights: Arrays) -> Predictor:
         features = self.data.features
         arrays = weights | {
             "vocabulary": features.vocabulary.keys,
