@@ -19,7 +19,7 @@ from benchmarks.onnx_encoder import Bucketing, PerMemberEncoder, SharedStepsEnco
 from core import steps as step
 from core.events import Click, Event, Impression
 from core.history import NOBODY, Impressions, arrange, unpack
-from core.predictions import click_predictions, interest_predictions
+from core.predictions import CampaignInterest, ClickPrediction, InterestPrediction, rounded
 from core.predictor import Predictor
 from core.registry import Registry
 from core.settings import Settings
@@ -135,10 +135,16 @@ class Job:
 
         topics, version, produce = self._settings.topics, self._model.version, self._producer.produce
         shown = [event for event in events if type(event) is Impression]
-        for click in click_predictions(shown, scores.p_click, scores.vote, owners[rows] != NOBODY, version):
-            produce(topics.clicks, _encode(click), click.user)
-        names = self._campaigns[scores.campaigns]
-        for interest in interest_predictions(users, histories.latest_ms(), names, scores.p_campaign, version):
-            produce(topics.interests, _encode(interest), interest.user)
+        columns = rounded(scores.p_click), scores.vote, owners[rows] != NOBODY
+        for own, p, vote, personalised in zip(shown, *(column.tolist() for column in columns), strict=True):
+            click = ClickPrediction(
+                own.id, own.user, own.ts, own.ad, own.campaign, p, vote, personalised, version
+            )
+            produce(topics.clicks, _encode(click), own.user)
+        names, top = self._campaigns[scores.campaigns].ravel().tolist(), scores.campaigns.shape[1]
+        ranked = list(map(CampaignInterest, names, rounded(scores.p_campaign).ravel().tolist()))
+        for row, (user, ts) in enumerate(zip(users, histories.latest_ms().tolist(), strict=True)):
+            interest = InterestPrediction(user, ts, ranked[row * top : (row + 1) * top], version)
+            produce(topics.interests, _encode(interest), user)
         self._producer.flush()
         self._memory.done(len(events))

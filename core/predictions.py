@@ -1,6 +1,6 @@
 """What Clickwake publishes: the records' types, and their JSON, written a column at a time."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 from msgspec import Struct, json
@@ -100,27 +100,3 @@ def _decimals(probabilities: NDArray[np.float32]) -> Bytes:
             whole //= ten
         digits[row, 0] = ord("0") + whole
     return digits
-
-
-def click_predictions(
-    impressions: Iterable[Impression],
-    p_click: NDArray[np.float32],
-    vote: NDArray[np.bool_],
-    personalised: NDArray[np.bool_],
-    model: str,
-) -> Iterator[ClickPrediction]:
-    scores = zip(impressions, rounded(p_click).tolist(), vote.tolist(), personalised.tolist(), strict=True)
-    for shown, p, voted, personal in scores:
-        yield ClickPrediction(
-            shown.id, shown.user, shown.ts, shown.ad, shown.campaign, p, voted, personal, model
-        )
-
-
-def interest_predictions(
-    users: Iterable[str], latest_ms: Times, campaigns: NDArray[np.object_], p: NDArray[np.float32], model: str
-) -> Iterator[InterestPrediction]:
-    """`campaigns` and `p` have a row a user: the likeliest campaigns' names, and their probabilities."""
-    ranked = list(map(CampaignInterest, campaigns.ravel().tolist(), rounded(p).ravel().tolist()))
-    top = p.shape[1]
-    for row, (user, ts) in enumerate(zip(users, latest_ms.tolist(), strict=True)):
-        yield InterestPrediction(user, ts, ranked[row * top : (row + 1) * top], model)

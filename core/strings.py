@@ -54,9 +54,9 @@ class Strings:
         return self.data[self.start[row] :][: max(self.size[row], 0)].tobytes()
 
     def __iter__(self) -> Iterator[bytes | None]:
-        data = self.data.tobytes()
+        data = self.data.data
         for start, size in zip(self.start.tolist(), self.size.tolist(), strict=True):
-            yield None if size == ABSENT else data[start : start + size]
+            yield None if size == ABSENT else data[start : start + size].tobytes()
 
     def take(self, rows: NDArray[Any] | slice) -> "Strings":
         return Strings(self.data, self.start[rows], self.size[rows])

@@ -1,7 +1,7 @@
 """What the live worker would have published for a log, computed without any service."""
 
 from array import array
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -16,19 +16,20 @@ from core.events import Event, Impression
 from core.history import Impressions
 from core.journal import Journal
 from core.labels import Flags, distinct_impressions
-from core.predictions import ClickPrediction, InterestPrediction, click_predictions, interest_predictions
+from core.predictions import (
+    ClickPrediction,
+    InterestPrediction,
+    as_json,
+    click_records,
+    interest_records,
+    openings,
+)
 from core.predictor import Predictor, chunks
 from core.registry import Model
+from core.strings import Strings
 from training.rating.score import score_ratings
 
 _ROWS = 8192
-_UNPUBLISHED: dict[str, object] = {
-    "categories": (),
-    "context": {},
-    "query": None,
-    "keywords": (),
-    "privacy": None,
-}
 
 
 class BestKeywords(msgspec.Struct, gc=False):
@@ -49,7 +50,7 @@ def scores(
         return score_ratings(events, model.bundle, from_ms=from_ms, rules=rules)
     if model.task == "content":
         return wordings(events, ads, model.bundle, model.version, from_ms=from_ms, rules=rules)
-    return score(events, model.bundle, model.version, from_ms=from_ms, rules=rules)
+    return map(msgspec.Raw, _click_records(events, model.bundle, model.version, from_ms, rules))
 
 
 def score(
@@ -61,9 +62,19 @@ def score(
     rules: Rules = DEFAULT_RULES,
 ) -> Iterator[ClickPrediction]:
     """One prediction for each distinct impression from `from_ms` on, in time order."""
+    records = _click_records(events, bundle, version, from_ms, rules)
+    return map(msgspec.json.Decoder(ClickPrediction).decode, records)
+
+
+def _click_records(
+    events: Iterable[Event], bundle: Bundle, version: str, from_ms: int | None, rules: Rules
+) -> Iterator[bytes]:
     predictor = Predictor(bundle)
-    for shown, impressions, personalised in _replayed(events, from_ms or 0, rules, _UNPUBLISHED):
-        yield from click_predictions(shown, *predictor.clicks(impressions), personalised, version)
+    for lines, impressions, personalised in _replayed(
+        events, from_ms or 0, rules, lambda own: openings([own])
+    ):
+        opened = lines.without(last=len(b"\n"))
+        yield from filter(None, click_records(opened, *predictor.clicks(impressions), personalised, version))
 
 
 def wordings(
@@ -77,9 +88,13 @@ def wordings(
 ) -> Iterator[BestKeywords]:
     """The keywords that ranking would have chosen for each impression. An unknown ad has none."""
     predictor, by_id = ContentPredictor(bundle), {ad.id: ad for ad in ads}
-    unread = {name: empty for name, empty in _UNPUBLISHED.items() if name != "query"}
-    for shown, impressions, personalised in _replayed(events, from_ms or 0, rules, unread):
-        for row, event in enumerate(shown):
+    decode = msgspec.msgpack.Decoder(Impression).decode
+
+    def keep(event: Impression) -> bytes:
+        return msgspec.msgpack.encode(msgspec.structs.replace(event, categories=(), context={}, keywords=()))
+
+    for shown, impressions, personalised in _replayed(events, from_ms or 0, rules, keep):
+        for row, event in enumerate(map(decode, filter(None, shown))):
             ad = by_id.get(event.ad) or Ad(id=event.ad, campaign=event.campaign)
             history = impressions.histories.take(slice(row, row + 1))
             (wording,) = predictor.wordings([ad], event.query, history, event.ts)
@@ -89,28 +104,27 @@ def wordings(
 
 
 def _replayed(
-    events: Iterable[Event], from_ms: int, rules: Rules, unread: Mapping[str, object]
-) -> Iterator[tuple[Iterator[Impression], Impressions, Flags]]:
-    """A chunk at a time: the impressions, their histories, and whether consent allowed those."""
-    # Steps hold only hashes, so the texts that a prediction repeats are kept here, packed.
+    events: Iterable[Event], from_ms: int, rules: Rules, keep: Callable[[Impression], bytes]
+) -> Iterator[tuple[Strings, Impressions, Flags]]:
+    """A chunk at a time: what was kept of each impression, its history, and whether consent allowed that."""
+    # Steps hold only hashes, so the texts that a prediction repeats are kept here.
     texts, offsets = bytearray(), array("q", [0])
-    encoder, decoder = msgspec.msgpack.Encoder(), msgspec.msgpack.Decoder(Impression)
 
     def noted() -> Iterator[Event]:
         for event in events:
             if type(event) is Impression:
                 if event.ts >= from_ms:
-                    encoder.encode_into(msgspec.structs.replace(event, **unread), texts, -1)
+                    texts.extend(keep(event))
                 offsets.append(len(texts))
             yield event
 
     timeline = Journal(noted(), rules).timeline()
     every_row, rows = timeline.rows(step.IMPRESSION), distinct_impressions(timeline)
     rows = rows[timeline.times(rows) >= from_ms]
+    kept = Strings(np.frombuffer(texts, np.uint8), np.array(offsets[:-1]), np.diff(offsets))
     for chunk in chunks(len(rows), _ROWS):
         part = rows[chunk]
-        shown = (decoder.decode(texts[offsets[i] : offsets[i + 1]]) for i in every_row.searchsorted(part))
-        yield shown, timeline.impressions(part), timeline.personalised(part)
+        yield kept.take(every_row.searchsorted(part)), timeline.impressions(part), timeline.personalised(part)
 
 
 def interests(
@@ -118,11 +132,14 @@ def interests(
 ) -> Iterator[InterestPrediction]:
     """The last interest record of each user who still has a history."""
     journal = Journal(events, rules)
-    histories, users = journal.timeline().current(), np.array(list(journal.users), object)
+    histories, users = journal.timeline().current(), as_json(journal.users)
     owners = np.flatnonzero(histories.end > histories.start)
     predictor = Predictor(bundle)
-    names = np.array(bundle.campaigns, object)
+    names, decode = as_json(bundle.campaigns), msgspec.json.Decoder(InterestPrediction).decode
     for part in chunks(len(owners), _ROWS):
         own = histories.take(owners[part])
         best, p = predictor.interests(own, top)
-        yield from interest_predictions(users[owners[part]], own.latest_ms(), names[best], p, version)
+        made = interest_records(
+            users.take(owners[part]), own.latest_ms(), names.take(best.ravel()), p, version
+        )
+        yield from map(decode, filter(None, made))

@@ -11,8 +11,6 @@ from functools import lru_cache
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
-import numpy as np
-
 from core import metrics
 from core.ads import Ad
 from core.catalogue import Catalogue
@@ -21,7 +19,7 @@ from core.content import SHOWN_KEYWORDS, Keyword, Wording
 from core.errors import ClickwakeError
 from core.health import STOPPING, Health
 from core.pool import Pool
-from core.predictions import interest_predictions
+from core.predictions import CampaignInterest, rounded
 from core.ranking import RankingPredictor
 from core.registry import Registry
 from core.settings import Settings
@@ -155,9 +153,9 @@ class Ranker(AsyncExitStack):
             history = impressions_of([Visit(FOREVER_MS, visit.slot, visit.steps, visit.floor_ms)]).histories
             if history.lengths[0]:
                 best, p = served.predictor.interests(history, top)
-                names = np.array([[served.model.bundle.campaigns[own] for own in best[0]]], object)
-                (made,) = interest_predictions([user], history.latest_ms(), names, p, found.model)
-                found.ts, found.campaigns = made.ts, made.campaigns
+                names = [served.model.bundle.campaigns[own] for own in best[0]]
+                found.ts = int(history.latest_ms()[0])
+                found.campaigns = list(map(CampaignInterest, names, rounded(p[0]).tolist()))
         return found
 
     async def recommend(self, user: str, top: int) -> Recommendations:
