@@ -4,6 +4,7 @@ import asyncio
 import json
 import math
 import secrets
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -27,7 +28,7 @@ from stream.triton.wire import INPUTS, OUTPUTS, pack, seal, unpack
 _PREFIX = "clickwake-"
 _MODEL = b"from stream.triton.model import TritonPythonModel\n"
 _TIMEOUT_S = 20
-_LOAD_TIMEOUT_S = 300
+_LONGEST_TIMEOUT_S = 300
 _TOLERANCE, _GPU_TOLERANCE = 1e-5, 2e-3
 _CHANNEL = [
     # Passing any argument drops tritonclient's own size limits, so they are given again.
@@ -51,6 +52,7 @@ class TritonScorer:
         tls = triton.tls
         self._url = triton.url
         self._permit = triton.token and {"triton-grpc-protocol-loader": triton.token.get_secret_value()}
+        self._patience_s: float = _TIMEOUT_S
         self._gpu_tasks = {"click"} if triton.gpu else set()
         self._known: WeakKeyDictionary[Model[Any], list[Any]] = WeakKeyDictionary()
         self._client = InferenceServerClient(
@@ -82,8 +84,13 @@ class TritonScorer:
             InferInput(name, list(tensor.shape), kind).set_data_from_numpy(tensor)
             for (name, (kind, _)), tensor in zip(INPUTS.items(), tensors, strict=True)
         ]
-        with self._reachable():
-            result = await self._client.infer(name_of(model), inputs, client_timeout=_TIMEOUT_S)
+        asked_s, timeout_s = time.monotonic(), self._patience_s
+        try:
+            with self._reachable():
+                result = await self._client.infer(name_of(model), inputs, client_timeout=timeout_s)
+        finally:
+            # Or a large model would never get through a backlog's batch.
+            self._patience_s = min(max(2 * (time.monotonic() - asked_s), _TIMEOUT_S), _LONGEST_TIMEOUT_S)
         # A missing output reads as None, and a garbled one cannot take its shape.
         with suppress(AttributeError, ValueError):
             answer, sealed = map(result.as_numpy, OUTPUTS)
@@ -126,7 +133,7 @@ class TritonScorer:
         files["file:1/model.py"] = _MODEL
         with self._reachable():
             await self._client.load_model(
-                name_of(model), self._permit, json.dumps(config), files, client_timeout=_LOAD_TIMEOUT_S
+                name_of(model), self._permit, json.dumps(config), files, client_timeout=_LONGEST_TIMEOUT_S
             )
 
     async def unload(self, name: str) -> None:

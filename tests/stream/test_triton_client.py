@@ -1,9 +1,11 @@
 import asyncio
 from contextlib import aclosing, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from tritonclient.grpc import InferResult, service_pb2
+from tritonclient.utils import InferenceServerException
 
 from core.bundle import Calibration
 from core.errors import OutageError
@@ -32,6 +34,32 @@ def test_an_empty_answer_or_another_requests_is_an_outage(shared_stack, shared_r
                     await scorer.ask(model, SCORE, probe([]))
 
     asyncio.run(ask())
+
+
+def test_a_question_that_takes_too_long_gets_more_time_when_asked_again(shared_stack, shared_registry):
+    model, timeouts_s = shared_registry.load(), []
+
+    async def ask():
+        async with aclosing(TritonScorer(shared_stack.settings.triton)) as scorer:
+            await asyncio.wait_for(Health().patiently(lambda: scorer.prepare(model)), 180)
+            infer, now_s = scorer._client.infer, [0.0]
+
+            async def needs_a_minute(*args, client_timeout):
+                timeouts_s.append(client_timeout)
+                now_s[0] += min(client_timeout, 60)
+                if client_timeout < 60:
+                    raise InferenceServerException("Deadline Exceeded")
+                return await infer(*args)
+
+            scorer._client.infer = needs_a_minute
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr(client, "time", SimpleNamespace(monotonic=lambda: now_s[0]))
+                for _ in range(4):
+                    with suppress(OutageError):
+                        await scorer.ask(model, SCORE, probe([]))
+
+    asyncio.run(ask())
+    assert timeouts_s == [20, 40, 80, 120]
 
 
 def test_the_loader_replaces_a_model_that_has_come_to_answer_with_a_bad_seal(
