@@ -93,9 +93,8 @@ def _arrange(words: Words, steps: Indices, owners: Indices, users: int) -> tuple
         own = rows[groups[user] : groups[user + 1]]
         _sort(words, steps, own)
         for row in own:
-            identity = step.identity(words, steps[row])
-            slot = identity & len(seen) - 1
-            while seen[slot] >= bounds[user] and step.identity(words, ordered[seen[slot]]) != identity:
+            slot = step.identity(words, steps[row]) & len(seen) - 1
+            while seen[slot] >= bounds[user] and not _same(words, ordered[seen[slot]], steps[row]):
                 slot = slot + 1 & len(seen) - 1
             if seen[slot] < bounds[user]:
                 seen[slot] = count
@@ -120,6 +119,13 @@ def group(owners: Indices, users: int) -> tuple[Indices, Indices]:
             rows[groups[owner + 1]] = row
             groups[owner + 1] += 1
     return rows, groups[:-1]
+
+
+@compiled
+def _same(words: Words, first: int, second: int) -> bool:
+    """Hashes can collide, and an impression that passed for another kind of step would get no score."""
+    same_id = step.identity(words, first) == step.identity(words, second)
+    return same_id and step.kind(words, first) == step.kind(words, second)
 
 
 @compiled

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from core.events import Browse, Click, Event, Impression
+from core.events import MAX_TAGS, Browse, Click, Event, Impression
 from core.hashes import xxh32
 from core.jit import compiled
 from core.steps import BROWSE, CLICK, IMPRESSION, UNKNOWN_DWELL_MS, Words
@@ -18,11 +18,13 @@ from core.strings import Bytes, copy
 
 _encode = msgspec.msgpack.Encoder().encode
 
-# By a MessagePack value's first byte: how many more hold its number or length, or else which bits of it do.
+# By a MessagePack value's first byte: its type.
+_NUMBER, _TEXT, _LIST, _MAP = 1, 2, 3, 4
+_TYPES = np.repeat([_NUMBER, _MAP, _LIST, _TEXT, 0], [128, 16, 16, 32, 64])
+_TYPES[0xCC:0xD0], _TYPES[0xD9:0xDC], _TYPES[0xDC:0xDE], _TYPES[0xDE:0xE0] = _NUMBER, _TEXT, _LIST, _MAP
+# And how many more bytes hold its number or length, or else which bits of the first do.
 _WIDTHS, _BITS = np.zeros(256, np.int64), np.repeat([0x7F, 0x0F, 0x1F, 0], [128, 32, 32, 64])
-_WIDTHS[[0xCC, 0xCD, 0xCE, 0xCF]] = 1, 2, 4, 8  # whole numbers
-_WIDTHS[[0xD9, 0xDA, 0xDB]] = 1, 2, 4  # texts
-_WIDTHS[[0xDC, 0xDD, 0xDE, 0xDF]] = 2, 4, 2, 4  # lists and maps
+_WIDTHS[0xCC:0xD0], _WIDTHS[0xD9:0xDC], _WIDTHS[0xDC:0xE0] = (1, 2, 4, 8), (1, 2, 4), (2, 4, 2, 4)
 
 
 def pack(events: Iterable[Event]) -> bytes:
@@ -49,19 +51,19 @@ def pack(events: Iterable[Event]) -> bytes:
 def _lay_out(data: Bytes) -> Words:
     # No field takes more than two words, or less than a byte.
     words, pair = np.empty(2 * len(data), np.uint32), np.empty(len(data), np.uint8)
-    _, at = _number(data, 0)
+    _, at = _header(data, 0, _LIST)
     end = 0
     while at < len(data):
         head = end
-        words[head], at = _number(data, at)
+        words[head], at = _header(data, at, _NUMBER)
         kind = words[head] & 0xFF
         end += 1
         for _ in range(3 if kind == CLICK else 2):
-            number, at = _number(data, at)
+            number, at = _header(data, at, _NUMBER)
             words[end], words[end + 1] = number, number >> 32
             end += 2
         if kind == CLICK:
-            words[end], at = _number(data, at)
+            words[end], at = _header(data, at, _NUMBER)
             end += 1
             continue
         for _ in range(2 if kind == IMPRESSION else 0):
@@ -69,7 +71,7 @@ def _lay_out(data: Bytes) -> Words:
             end += 1
 
         first = end
-        categories, at = _number(data, at)
+        categories, at = _count(data, at, _LIST)
         for _ in range(categories):
             words[end], at = _tag(data, at)
             earliest = first
@@ -79,11 +81,11 @@ def _lay_out(data: Bytes) -> Words:
         words[head] |= end - first << 8
 
         if kind == IMPRESSION:
-            entries, at = _number(data, at)
+            entries, at = _count(data, at, _MAP)
             for _ in range(entries):
                 size = 0
                 for _ in range(2):
-                    length, at = _number(data, at)
+                    length, at = _header(data, at, _TEXT)
                     size = copy(data, at, length, pair, size) + 1
                     pair[size - 1] = 0
                     at += length
@@ -96,16 +98,26 @@ def _lay_out(data: Bytes) -> Words:
 @compiled
 def _tag(data: Bytes, at: int) -> tuple[int, int]:
     """`steps.tag` of the text at `at`, and where the next value starts."""
-    length, at = _number(data, at)
+    length, at = _header(data, at, _TEXT)
     return xxh32(data, at, at + length), at + length
 
 
 @compiled
-def _number(data: Bytes, at: int) -> tuple[int, int]:
+def _count(data: Bytes, at: int, expected: int) -> tuple[int, int]:
+    """`_header` of a list or map, whose length a step keeps in one byte."""
+    count, at = _header(data, at, expected)
+    if count > MAX_TAGS:
+        raise ValueError("an event has too many categories or context entries")
+    return count, at
+
+
+@compiled
+def _header(data: Bytes, at: int, expected: int) -> tuple[int, int]:
     """The number at `at`, or the length of the text, list or map there; and where its header ends."""
     first = data[np.uint64(at)]
-    if first >= 0xC0 and not _WIDTHS[first]:
-        raise ValueError("a step holds only texts, and whole numbers from 0")
+    # An event that was not decoded may hold anything, and a number taken for a length would lead anywhere.
+    if _TYPES[first] != expected:
+        raise ValueError("a field of an event is negative, or is not of its declared type")
     number = first & _BITS[first]
     for byte in range(_WIDTHS[first]):
         number = number << 8 | data[np.uint64(at + 1 + byte)]

@@ -73,8 +73,10 @@ class Strings:
 
 def join(*parts: Strings | bytes) -> Strings:
     """Row by row, one part after another. Plain bytes go into every row, and None adds nothing."""
-    size = sum(len(part) if isinstance(part, bytes) else np.maximum(part.size, 0) for part in parts)
-    assert isinstance(size, np.ndarray), "one part must be a column"
+    # Numpy would stretch a column of one, and the compiled code would then read past its end.
+    if len({len(part) for part in parts if not isinstance(part, bytes)}) != 1:
+        raise ValueError("the parts must include columns, all of one length")
+    size: Any = sum(len(part) if isinstance(part, bytes) else np.maximum(part.size, 0) for part in parts)
     starts = _starts(size)
     data, ends = np.empty(starts[-1], np.uint8), starts[:-1].copy()
     for part in parts:

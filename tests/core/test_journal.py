@@ -180,3 +180,9 @@ def test_a_model_reads_only_the_latest_and_youngest_steps():
 def test_bytes_that_are_not_steps_are_refused_rather_than_read():
     with pytest.raises(ValueError, match="not packed steps"):
         Journal([browse(1)]).onto([b"\xff" * 24], {})
+
+
+def test_an_impression_is_no_repeat_of_a_page_with_the_same_hash():
+    shown = Impression(id="1", user="a", ts=T + 1, ad="a", campaign="c")
+    page = pack([Browse(id="1", user="a", ts=T)])[:12] + pack([shown])[12:20]
+    assert Journal([shown]).onto([page], {}).rows(steps.IMPRESSION).tolist() == [0]

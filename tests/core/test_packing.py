@@ -43,6 +43,18 @@ def test_steps_have_the_layout_that_is_stored(log):
     assert pack(log) == b"".join(map(as_documented, log))
 
 
-def test_a_value_that_no_event_can_hold_is_refused():
-    with pytest.raises(ValueError, match="whole numbers from 0"):
-        pack([Browse(id="1", ts=-1, user="u")])
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"ts": -1}, "negative"),
+        ({"ts": str(MIN_TS)}, "declared type"),
+        ({"ad": 10**12}, "declared type"),
+        ({"categories": "IAB1"}, "declared type"),
+        ({"context": {"position": 10**12}}, "declared type"),
+        ({"categories": (*many, "one more")}, "too many"),
+        ({"context": dict.fromkeys([*many, "one more"], "x")}, "too many"),
+    ],
+)
+def test_a_value_that_no_event_can_hold_is_refused(fields, reason):
+    with pytest.raises(ValueError, match=reason):
+        pack([Impression(**{"id": "1", "ts": MIN_TS, "ad": "a", "campaign": "c"} | fields)])

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -26,3 +27,8 @@ def test_joining_goes_row_by_row(rows, between):
 
 def test_a_string_too_short_to_cut_becomes_empty():
     assert list(Strings.of([b"abcd", b"a", None]).without(first=1, last=1)) == [b"bc", b"", b""]
+
+
+def test_a_column_of_one_is_not_stretched_to_fit():
+    with pytest.raises(ValueError, match="one length"):
+        join(Strings.of([b"a", b"b"]), Strings.of([b"c"]))
