@@ -33,7 +33,11 @@ for i = 3, #KEYS do
   if any_standing and (call('HGET', standings, key) or '') ~= standing then
     outcome = STALE
   elseif length == 0 then
-    if not call('SET', key, steps, 'PXAT', expires_at, 'NX') then outcome = STALE end
+    if not call('SET', key, steps, 'PXAT', expires_at, 'NX') then
+      -- This fails on a key of another type, which reads as absent and so would be stale for ever.
+      call('STRLEN', key)
+      outcome = STALE
+    end
   else
     -- Steps are sorted when read, so appends commute: a racing one costs a second look, no more.
     local grown = call('APPEND', key, steps)

@@ -18,17 +18,19 @@ from functools import lru_cache
 from hashlib import sha1
 from itertools import chain, pairwise, repeat
 from secrets import token_bytes
+from typing import Any
 
 import msgspec
 import numpy as np
 from aiokafka import TopicPartition
+from numpy.typing import NDArray
 
 from core import settings
 from core.consent import Standing
 from core.errors import ClickwakeError
 from core.privacy import PSEUDONYM_BYTES
 from core.steps import Indices, Times
-from core.strings import Bytes, Strings, join
+from core.strings import ABSENT, Bytes, Strings, join
 from core.times import DAY_MS
 from stream.batch import Offsets
 from stream.state.connection import Command, Connection, Keys, Script
@@ -39,6 +41,7 @@ SHARDS = 16
 # The format, then the time through which steps have been trimmed away.
 _HEADER = np.dtype([("format", "<u4"), ("cut_ms", "<i8")])
 _NEW_HEADER = np.array((FORMAT, 0), _HEADER).tobytes()
+_WORD_BYTES = 4
 _STANDING = struct.Struct("<BBqq")
 _CHOICES = (False, True, None)
 _APPEND, _REWRITE = Script("append.lua"), Script("rewrite.lua")
@@ -59,17 +62,14 @@ class Snapshot:
     pseudonyms: Sequence[bytes]
     shards: Bytes
     values: Strings
+    headers: NDArray[Any]
     raw_standings: Strings
 
     def steps(self) -> Strings:
         return self.values.without(first=_HEADER.itemsize)
 
     def cuts_ms(self) -> Times:
-        held, cuts_ms = np.flatnonzero(self.values.size > 0), np.zeros(len(self.values), np.int64)
-        headers = self.values.data[self.values.start[held, None] + np.arange(_HEADER.itemsize)].view(_HEADER)
-        _check(int(headers["format"].max(initial=FORMAT)))
-        cuts_ms[held] = headers["cut_ms"][:, 0]
-        return cuts_ms
+        return self.headers["cut_ms"].copy()
 
     def standings(self) -> dict[int, Standing]:
         users = np.flatnonzero(self.raw_standings.size > 0).tolist()
@@ -128,7 +128,7 @@ class Store:
         replies, places = await self._connection.send(commands), np.empty_like(order)
         places[order] = np.arange(len(order))
         values, standings = (Strings.of(list(chain(*replies[own::2]))).take(places) for own in range(2))
-        return Snapshot(pseudonyms, shards, values, standings)
+        return Snapshot(pseudonyms, shards, values, self._headers(pseudonyms, values), standings)
 
     async def append(
         self, read: Snapshot, users: Indices, steps: Strings, marks: Marks, ends: Offsets
@@ -180,6 +180,21 @@ class Store:
             commands.append(_REWRITE([keys.prefix + b"standings"], keys, args))
         return _STALE not in await self._connection.send(commands)
 
+    def _headers(self, pseudonyms: Sequence[bytes], values: Strings) -> NDArray[Any]:
+        """Zeros for a user without a history. Values share a buffer, so a stray byte would shift others."""
+        held, headers = np.flatnonzero(values.size != ABSENT), np.zeros(len(values), _HEADER)
+        size = values.size[held]
+        if not (foreign := held[(size < _HEADER.itemsize) | (size % _WORD_BYTES > 0)]).size:
+            found = values.data[values.start[held, None] + np.arange(_HEADER.itemsize)]
+            headers.view(np.uint8).reshape(-1, _HEADER.itemsize)[held] = found
+            foreign = held[headers["format"][held] != FORMAT]
+        if foreign.size:
+            raise ClickwakeError(
+                f"Redis holds no history in format {FORMAT} at {self.key(pseudonyms[foreign[0]])!r}. "
+                "If a newer Clickwake wrote it, upgrade this one. Otherwise delete that key."
+            )
+        return headers
+
     def _keys(self, pseudonyms: Sequence[bytes], users: Indices, bounds: Indices) -> list[Keys]:
         """By shard, for users who are in that order."""
         names = [pseudonyms[user] for user in users.tolist()]
@@ -217,13 +232,7 @@ def _pack(standing: Standing) -> bytes:
 
 
 def _unpack(standing: bytes) -> Standing:
-    _check(standing[0])
+    if standing[0] != FORMAT:
+        raise ClickwakeError(f"Redis holds state in format {standing[0]}, not {FORMAT}. Upgrade this worker.")
     _, choice, ts, erased_through = _STANDING.unpack(standing)
     return Standing(_CHOICES[choice], ts, erased_through)
-
-
-def _check(stored_format: int) -> None:
-    if stored_format != FORMAT:
-        raise ClickwakeError(
-            f"Redis holds state in format {stored_format}, not {FORMAT}. Upgrade this worker."
-        )
