@@ -18,6 +18,8 @@ from stream.batch import Fetch, Offsets
 
 # One partition's fetch is at most 1 MB, which may be less than a batch.
 _BACKLOG_MESSAGES = 4096
+# Each message may make an interest record, at about 150 bytes of memory for each campaign in it.
+_MAX_CAMPAIGNS_A_BATCH = 1 << 20
 _REBALANCED = (errors.CommitFailedError, errors.IllegalStateError)
 
 
@@ -50,6 +52,9 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         """Replaced by each rebalance, so its identity tells assignments apart."""
         self._settings = settings
         self._on_revoked = on_revoked
+        self._max_batch = min(
+            settings.worker.max_batch, _MAX_CAMPAIGNS_A_BATCH // settings.worker.top_campaigns
+        )
         self._consumer = self._new_consumer()
         self._generation: int | None = None
         self._sure_until = 0.0
@@ -141,7 +146,7 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         async with asking(timeout_s=None):
             consumer.resume(*consumer.paused())
             fetch: Fetch = await consumer.getmany(timeout_ms=timeout_s * 1000)
-            if 0 < sum(map(len, fetch.values())) < min(self._settings.worker.max_batch, _BACKLOG_MESSAGES):
+            if 0 < sum(map(len, fetch.values())) < min(self._max_batch, _BACKLOG_MESSAGES):
                 # A fetch now would bring the next few messages, and hold the rest back for a whole batch.
                 consumer.pause(*consumer.assignment())
         return fetch
@@ -177,16 +182,15 @@ class Intake(ConsumerRebalanceListener):  # type: ignore[misc]
         return bool(self._generation == self._consumer._coordinator.generation)
 
     def _new_consumer(self) -> AIOKafkaConsumer:
-        worker = self._settings.worker
         return AIOKafkaConsumer(
             **connection(self._settings.kafka),
             group_id=self._settings.kafka.group,
             enable_auto_commit=False,
             auto_offset_reset="earliest",
             isolation_level="read_committed",
-            max_poll_records=worker.max_batch,
+            max_poll_records=self._max_batch,
             fetch_max_bytes=8 << 20,
-            session_timeout_ms=worker.session_timeout_s * 1000,
+            session_timeout_ms=self._settings.worker.session_timeout_s * 1000,
             heartbeat_interval_ms=500,
             rebalance_timeout_ms=30_000,
             # A worker that is waiting out an outage keeps its partitions: no other could do better.
