@@ -88,6 +88,9 @@ class Recent:
         while self._generations and self._generations[0].last_s < as_of_s - self._span_ms / 1000:
             self._forget_oldest()
 
+    def clear(self) -> None:
+        self._generations.clear()
+
     def _make_room(self, times_ms: list[int], at: Place) -> Generation:
         generations, now_s = self._generations, time.monotonic()
         if not generations or self._is_complete(generations[-1], now_s):

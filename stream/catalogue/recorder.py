@@ -45,6 +45,8 @@ class Recorder:
         self._committed_s = self._tidied_s = -math.inf
 
     async def aclose(self) -> None:
+        # The error that ended this recorder still refers to it, and the next one needs the disk.
+        self._recent.clear()
         self._recording.close()
         await asyncio.gather(self._spans.aclose(), self._users.aclose())
 
@@ -71,7 +73,7 @@ class Recorder:
         # A partition that ends before its offset was made anew.
         done = {tp: at for tp, end in ends.items() if 0 < (at := progress.offsets.get(named(tp), 0)) <= end}
         # These generations will not end where the last recorder's did, so none vouches for a batch.
-        self._recent = Recent(self._settings)
+        self._recent.clear()
         self._place = Place(progress.remembered.offsets, progress.batches)
         async for events, after in self._batches(self._place.offsets, done):
             self._join(events)

@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import mmap
+import weakref
 from contextlib import aclosing, closing
 
 import pytest
@@ -189,3 +191,15 @@ def test_rows_expire_by_when_they_were_recorded_and_the_alias_with_the_last(site
         assert site.rows() == left
     assert (site.alias("ann"), site.ratings("bob"), site.catalogue.activity.dwell()) == (None, ["2"], [])
     assert site.sql("SELECT COUNT(*) FROM catalogue_prints") == ((0,),)
+
+
+def test_a_closed_recorder_gives_its_disk_back_though_something_still_refers_to_it(site, monkeypatch):
+    files, real = weakref.WeakSet(), mmap.mmap
+    monkeypatch.setattr(mmap, "mmap", lambda *given: files.add(mapped := real(*given)) or mapped)
+    site.restart({"catalogue.max_remembered": 1000})
+    site.record(*(shown(str(n)) for n in range(100)))
+    site.record(shown("next"))
+    assert files
+    closed = site.recorders.pop()
+    site._run(closed.aclose())
+    assert not files
