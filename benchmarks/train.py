@@ -54,7 +54,8 @@ def run(quick: bool) -> dict[str, Any]:
     learned, judged = before(examples, KUAIRAND_CUT_MS), examples.take(examples.times_ms >= KUAIRAND_CUT_MS)
     for warm_up in (_din, _ours):
         warm_up(learned.take(slice(_WARM_UP_ROWS)), judged.take(slice(_WARM_UP_ROWS)), 0)
-    theirs = [_din(learned, judged, seed) for seed in seeds(quick)]
+    # The two take turns, so that a machine whose speed drifts slows both.
+    theirs = (_din(learned, judged, seed) for seed in seeds(quick))
     curves = [(din, _ours(learned, judged, seed, _best(din).auc)) for seed, din in enumerate(theirs)]
     races = [race(seed, *pair) for seed, pair in enumerate(curves)]
     return {

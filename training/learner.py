@@ -35,7 +35,7 @@ class _State(NamedTuple):
     moved: Tensor
     mean: Tensor
     square: Tensor
-    count: Tensor
+    updates: Tensor
 
 
 class Learner(Generic[Net]):

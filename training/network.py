@@ -41,7 +41,7 @@ class Network(nn.Module):
         super().__init__()
         members = len(design.windows)
         self.activate = _ACTIVATIONS[design.activation]
-        self.dropout = nn.Dropout(recipe.dropout)
+        self.dropout = recipe.dropout
         self.encoder = None if design.encoder is None else Encoder(design.encoder, features.step_tokens)
         # Values and numbers start with no effect, so one that training never meets has none when served.
         self.values = _random(0, features.bag_tokens, _VALUE_SIZE)
@@ -80,13 +80,13 @@ class Network(nn.Module):
         """The taste is only the encoder's part of it."""
         encoder_sizes = [0, 0] if self.encoder is None else [_TASTE_SIZE, self.history.shape[:2].numel()]
         values, numbers, shown, encoded = vectors.split_with_sizes([_POOLED, NUMBERS, *encoder_sizes], dim=1)
-        side = torch.cat([self.dropout(values), numbers], dim=1)
+        side = torch.cat([self._thinned(values), numbers], dim=1)
         hidden = torch.addmm(self.hidden_bias.flatten(), side, self.side.flatten(1))
         # Members come first from here on, so that each product is one call.
         hidden = hidden.view(len(side), len(self.bias), -1).transpose(0, 1)
         log_odds, taste = numbers @ self.direct, vectors.new_zeros(())
         if self.encoder is not None:
-            encoded = self.dropout(encoded).view(len(side), len(self.bias), -1).transpose(0, 1)
+            encoded = self._thinned(encoded).view(len(side), len(self.bias), -1).transpose(0, 1)
             hidden = torch.baddbmm(hidden, encoded, self.history)
             tastes = torch.bmm(encoded, self.taste)
             log_odds = torch.addcmul(log_odds, (tastes * shown).sum(dim=2), self.pull[:, None])
@@ -95,6 +95,12 @@ class Network(nn.Module):
         own, engagement = torch.bmm(self.activate(hidden), lasts).split_with_sizes([1, ENGAGEMENTS], dim=2)
         log_odds = (own.squeeze(2) + log_odds).T + self.bias
         return Outputs(log_odds, taste, engagement.transpose(0, 1) + self.engagement_bias)
+
+    def _thinned(self, inputs: Tensor) -> Tensor:
+        """Dropout. Torch's own draws twice as many random bits, and is slow on a CPU."""
+        if not self.training or not self.dropout:
+            return inputs
+        return inputs * torch.rand_like(inputs).ge_(self.dropout).div_(1 - self.dropout)
 
     def with_only_heads_learning(self) -> "Network":
         """A copy in which nothing can change the vectors or the interest."""

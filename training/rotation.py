@@ -11,6 +11,7 @@ from torch import Tensor
 
 # Until the first turn this is Adam: axes found from a few batches would help a small log to overfit.
 _UPDATES_PER_TURN = 32
+_UPDATES_PER_SAMPLE = 2
 # At each turn, the gradients so far keep this share of their say.
 _KEPT_SHARE = 0.8
 # Finding the axes takes time in the cube of a side, so a larger layer is left to Adam.
@@ -35,9 +36,10 @@ class Rotation:
     def prepare(self, gradient: Tensor, mean: Tensor, square: Tensor) -> Tensor:
         """The weight's gradient, along the axes. When they turn, the optimizer's moments turn with them."""
         gradient = gradient.reshape(self.step.shape)
-        for covariance, facing in zip(self._covariances, (gradient, gradient.T), strict=True):
-            covariance.addmm_(facing, facing.T)
         self._updates += 1
+        if self._updates % _UPDATES_PER_SAMPLE == 0:
+            for covariance, facing in zip(self._covariances, (gradient, gradient.T), strict=True):
+                covariance.addmm_(facing, facing.T)
         if self._updates % _UPDATES_PER_TURN == 0:
             self._turn(mean, square)
         rows, columns = self._axes
