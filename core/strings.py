@@ -49,14 +49,16 @@ class Strings:
     def __len__(self) -> int:
         return len(self.size)
 
-    def __getitem__(self, row: int) -> bytes:
-        """Empty for None."""
-        return self.data[self.start[row] :][: max(self.size[row], 0)].tobytes()
-
     def __iter__(self) -> Iterator[bytes | None]:
-        data = self.data.data
-        for start, size in zip(self.start.tolist(), self.size.tolist(), strict=True):
-            yield None if size == ABSENT else data[start : start + size].tobytes()
+        sized = zip(self.filled(), self.size.tolist(), strict=True)
+        return (None if size == ABSENT else own for own, size in sized)
+
+    def filled(self) -> Iterator[bytes]:
+        """Each in turn, and empty for None."""
+        data, ends = self.data.data, self.start + np.maximum(self.size, 0)
+        return (
+            data[start:end].tobytes() for start, end in zip(self.start.tolist(), ends.tolist(), strict=True)
+        )
 
     def take(self, rows: NDArray[Any] | slice) -> "Strings":
         return Strings(self.data, self.start[rows], self.size[rows])

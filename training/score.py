@@ -74,7 +74,7 @@ def _click_records(
         events, from_ms or 0, rules, lambda own: openings([own])
     ):
         opened = lines.without(last=len(b"\n"))
-        yield from filter(None, click_records(opened, *predictor.clicks(impressions), personalised, version))
+        yield from click_records(opened, *predictor.clicks(impressions), personalised, version).filled()
 
 
 def wordings(
@@ -94,7 +94,7 @@ def wordings(
         return msgspec.msgpack.encode(msgspec.structs.replace(event, categories=(), context={}, keywords=()))
 
     for shown, impressions, personalised in _replayed(events, from_ms or 0, rules, keep):
-        for row, event in enumerate(map(decode, filter(None, shown))):
+        for row, event in enumerate(map(decode, shown.filled())):
             ad = by_id.get(event.ad) or Ad(id=event.ad, campaign=event.campaign)
             history = impressions.histories.take(slice(row, row + 1))
             (wording,) = predictor.wordings([ad], event.query, history, event.ts)
@@ -142,4 +142,4 @@ def interests(
         made = interest_records(
             users.take(owners[part]), own.latest_ms(), names.take(best.ravel()), p, version
         )
-        yield from map(decode, filter(None, made))
+        yield from map(decode, made.filled())

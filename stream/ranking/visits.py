@@ -52,9 +52,8 @@ class Visits:
 
     async def _read(self, users: list[str]) -> list[tuple[bytes, Standing]]:
         read = await self._store.read(list(map(self._pseudonyms.of, users)))
-        read.cuts_ms()  # This refuses a newer format.
         standings = read.standings()
-        return [(own or b"", standings.get(user, Standing())) for user, own in enumerate(read.steps())]
+        return [(own, standings.get(user, Standing())) for user, own in enumerate(read.steps().filled())]
 
 
 def user_of(request: RankRequest) -> str | None:

@@ -18,12 +18,10 @@ from functools import lru_cache
 from hashlib import sha1
 from itertools import chain, pairwise, repeat
 from secrets import token_bytes
-from typing import Any
 
 import msgspec
 import numpy as np
 from aiokafka import TopicPartition
-from numpy.typing import NDArray
 
 from core import settings
 from core.consent import Standing
@@ -62,18 +60,16 @@ class Snapshot:
     pseudonyms: Sequence[bytes]
     shards: Bytes
     values: Strings
-    headers: NDArray[Any]
+    cuts_ms: Times
+    """Steps up to this time have been trimmed away."""
     raw_standings: Strings
 
     def steps(self) -> Strings:
         return self.values.without(first=_HEADER.itemsize)
 
-    def cuts_ms(self) -> Times:
-        return self.headers["cut_ms"].copy()
-
     def standings(self) -> dict[int, Standing]:
-        users = np.flatnonzero(self.raw_standings.size > 0).tolist()
-        return {user: _unpack(self.raw_standings[user]) for user in users}
+        users = np.flatnonzero(self.raw_standings.size > 0)
+        return dict(zip(users.tolist(), map(_unpack, self.raw_standings.take(users).filled()), strict=True))
 
 
 @dataclass(frozen=True)
@@ -128,7 +124,7 @@ class Store:
         replies, places = await self._connection.send(commands), np.empty_like(order)
         places[order] = np.arange(len(order))
         values, standings = (Strings.of(list(chain(*replies[own::2]))).take(places) for own in range(2))
-        return Snapshot(pseudonyms, shards, values, self._headers(pseudonyms, values), standings)
+        return Snapshot(pseudonyms, shards, values, self._cuts_ms(pseudonyms, values), standings)
 
     async def append(
         self, read: Snapshot, users: Indices, steps: Strings, marks: Marks, ends: Offsets
@@ -145,10 +141,11 @@ class Store:
             _lengths(held.size),
             *(_lengths(standings.size), standings),
             *(_lengths(headers.size + steps.size), headers, steps),
-        ).runs(bounds)
+        )
+        by_shard = list(added.runs(bounds).filled())
         keys = self._keys(read.pseudonyms, users, bounds)
         commands = {
-            shard: self._append(shard, keys[shard], added[shard], marks, ends)
+            shard: self._append(shard, keys[shard], by_shard[shard], marks, ends)
             for shard in np.flatnonzero(np.bincount(read.shards)).tolist()
         }
         return await self._advance(commands, marks, ends)
@@ -168,11 +165,15 @@ class Store:
             groups[read.shards[user]].append(user)
         for shard, group in groups.items():
             args: list[bytes | str | int] = [self._expiry_ms]
-            for user in group:
+            held = (
+                read.values.take(np.array(group)).filled(),
+                read.raw_standings.take(np.array(group)).filled(),
+            )
+            for user, value, standing in zip(group, *held, strict=True):
                 new = rewrites[user]
                 args += (
-                    sha1(read.values[user], usedforsecurity=False).hexdigest(),
-                    read.raw_standings[user],
+                    sha1(value, usedforsecurity=False).hexdigest(),
+                    standing,
                     np.array((FORMAT, new.cut_ms), _HEADER).tobytes() + new.steps if new.steps else b"",
                     _pack(new.standing) if new.standing else b"",
                 )
@@ -180,8 +181,8 @@ class Store:
             commands.append(_REWRITE([keys.prefix + b"standings"], keys, args))
         return _STALE not in await self._connection.send(commands)
 
-    def _headers(self, pseudonyms: Sequence[bytes], values: Strings) -> NDArray[Any]:
-        """Zeros for a user without a history. Values share a buffer, so a stray byte would shift others."""
+    def _cuts_ms(self, pseudonyms: Sequence[bytes], values: Strings) -> Times:
+        """Refuses what is no history: values share a buffer, so a stray byte would shift the others."""
         held, headers = np.flatnonzero(values.size != ABSENT), np.zeros(len(values), _HEADER)
         size = values.size[held]
         if not (foreign := held[(size < _HEADER.itemsize) | (size % _WORD_BYTES > 0)]).size:
@@ -193,7 +194,7 @@ class Store:
                 f"Redis holds no history in format {FORMAT} at {self.key(pseudonyms[foreign[0]])!r}. "
                 "If a newer Clickwake wrote it, upgrade this one. Otherwise delete that key."
             )
-        return headers
+        return headers["cut_ms"].copy()
 
     def _keys(self, pseudonyms: Sequence[bytes], users: Indices, bounds: Indices) -> list[Keys]:
         """By shard, for users who are in that order."""

@@ -68,7 +68,7 @@ async def update(
 
     async def attempt() -> Update | None:
         read = await store.read(pseudonyms)
-        cuts_ms, standings = read.cuts_ms(), read.standings()
+        cuts_ms, standings = read.cuts_ms, read.standings()
         timeline = journal.onto(read.steps(), standings)
         histories = timeline.current()
         new_rows = _new_rows(timeline, cuts_ms)
@@ -135,7 +135,7 @@ async def merge(store: Store, standings: Mapping[bytes, Standing], rules: Rules)
         floors_ms = np.fromiter(map(rules.floor_ms, newer.values()), np.int64)
         histories = arrange(*unpack(read.steps()), len(standings))[0].take(users)
         allowed = histories.between(floors_ms, np.full_like(floors_ms, FOREVER_MS))
-        if await store.rewrite(read, _rewrites(users, allowed, read.cuts_ms()[users], newer)):
+        if await store.rewrite(read, _rewrites(users, allowed, read.cuts_ms[users], newer)):
             return
 
 

@@ -22,7 +22,7 @@ def test_joining_goes_row_by_row(rows, between):
     assert list(joined) == expected
     middle = len(rows) // 2
     halves = joined.runs(np.array([0, middle, len(rows)]))
-    assert [halves[0], halves[1]] == [b"".join(expected[:middle]), b"".join(expected[middle:])]
+    assert list(halves) == [b"".join(expected[:middle]), b"".join(expected[middle:])]
 
 
 def test_a_string_too_short_to_cut_becomes_empty():
