@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from stream.ranking.relay import settle
 
-HELPING_S = 0.006
+FIRST_ROOM_S, _LEAST_ROOM_S = 0.04, 0.005
+# In units of a request's work. One that is late takes away 1, so the room settles where a fifth are.
+_GROWTH = 0.25
 
 
 class _Waiter(NamedTuple):
@@ -17,40 +19,44 @@ class _Waiter(NamedTuple):
 
 
 class Gate:
-    """Lets requests in a helping of work at a time, so that a crowd cannot all start and all end too late.
+    """Bounds the work in hand, so that a crowd cannot all start together and all end too late.
 
-    The next helping comes once the last could be done and the event loop has come round, however slow the
-    services are. The oldest request goes first, unless it is stale: then the newest has the better chance.
+    The room grows while those inside are in time, since slow services need more, and shrinks when they are
+    not. The oldest request goes first, unless it is stale: then the newest has the better chance.
     """
 
     def __init__(self) -> None:
-        self._given_s = 0.0
+        self._room_s, self._inside_s = FIRST_ROOM_S, 0.0
         self._waiting: OrderedDict[asyncio.Future[bool], _Waiter] = OrderedDict()
 
     async def enter(self, work_s: float, until_s: float) -> bool:
-        """Whether the request got in by that time. `work_s` is the least that it will take."""
-        loop = asyncio.get_running_loop()
-        if self._given_s < HELPING_S:
-            if not self._given_s:
-                loop.call_later(HELPING_S, self._reopen)
-            self._given_s += work_s
+        """Whether the request got in by that time. If so, it must `leave`."""
+        if self._inside_s < self._room_s:
+            self._inside_s += work_s
             return True
-        left_s = until_s - time.monotonic()
+        loop, left_s = asyncio.get_running_loop(), until_s - time.monotonic()
         turn: asyncio.Future[bool] = loop.create_future()
         self._waiting[turn] = _Waiter(work_s, until_s - left_s / 2)
         timer = loop.call_later(left_s, settle, turn, False)
         try:
             return await turn
+        except asyncio.CancelledError:
+            if not turn.cancelled() and turn.result():
+                self.leave(work_s, in_time=True)
+            raise
         finally:
             timer.cancel()
             self._waiting.pop(turn, None)
 
-    def _reopen(self) -> None:
-        self._given_s, now_s = max(0.0, self._given_s - HELPING_S), time.monotonic()
-        while self._waiting and self._given_s < HELPING_S:
-            turn, waiter = self._waiting.popitem(last=next(iter(self._waiting.values())).stale_s < now_s)
+    def leave(self, work_s: float, *, in_time: bool) -> None:
+        self._inside_s -= work_s
+        if not in_time:
+            self._room_s = max(_LEAST_ROOM_S, self._room_s - work_s)
+        elif self._waiting:
+            self._room_s += _GROWTH * work_s
+        while self._waiting and self._inside_s < self._room_s:
+            stale = next(iter(self._waiting.values())).stale_s < time.monotonic()
+            turn, waiter = self._waiting.popitem(last=stale)
             if not turn.done():
                 turn.set_result(True)
-                self._given_s += waiter.work_s
-        if self._given_s:
-            asyncio.get_running_loop().call_later(HELPING_S, self._reopen)
+                self._inside_s += waiter.work_s

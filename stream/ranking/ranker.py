@@ -50,8 +50,8 @@ POOL_ADS = metrics.gauge("pool_ads", "Ads of the catalogue that this process ran
 
 # Of a deadline, this much is kept for what cannot be foreseen: the network, and the system's scheduler.
 _MARGIN_SHARE, _MAX_MARGIN_S = 0.3, 0.05
-# The least that a request costs the event loop, beside the scoring of its ads.
-_REQUEST_S = 0.00012
+# What a request costs the event loop beside the scoring of its ads: in full, and with no service asked.
+_REQUEST_S, _ANSWER_S = 0.0003, 0.00015
 # Longer scoring goes to a thread.
 _INLINE_S = 0.0015
 # While another thread runs Python, the event loop waits this long for it after every system call.
@@ -116,16 +116,17 @@ class Ranker(AsyncExitStack):
         # A ranking that is remembered needs no scoring, unless the request gets in and has a history.
         recalled_s = scoring_s if ads.recall(request, anonymous) else 0
         missed: list[Service] = []
-        with self._owing(_REQUEST_S + scoring_s - recalled_s):
-            if not await self._gate.enter(_REQUEST_S + scoring_s, due_s - self._owed_s):
-                due_s, recalled_s = -math.inf, 0
-            with self._owing(recalled_s):
-                until_s = due_s - self._owed_s
-                visit, user = await self._visits.personal(request, anonymous, until_s, missed), None
-                if visit and visit.steps and (user := await served.relay.ask(visit, until_s)) is None:
-                    missed.append("triton")
-                    visit = None
-                chosen = await self._choose(self._candidates[served], request, anonymous, user)
+        with self._owing(_ANSWER_S):
+            with self._owing(scoring_s - recalled_s):
+                if not (inside := await self._gate.enter(_REQUEST_S + scoring_s, due_s - self._owed_s)):
+                    due_s = -math.inf
+                try:
+                    with self._owing(recalled_s if inside else 0):
+                        visit, user = await self._encoded(served, request, anonymous, due_s, missed)
+                        chosen = await self._choose(self._candidates[served], request, anonymous, user)
+                finally:
+                    if inside:
+                        self._gate.leave(_REQUEST_S + scoring_s, in_time=not missed)
 
             wordings, content = None, self._content.arm(user_of(request))
             if content and chosen.ads:
@@ -198,6 +199,22 @@ class Ranker(AsyncExitStack):
     async def _visit(self, request: RankRequest, missed: list[Service]) -> Visit | None:
         until_s = time.monotonic() + _PATIENCE_S
         return await self._visits.personal(request, self._visits.anonymous(request), until_s, missed)
+
+    async def _encoded(
+        self,
+        served: Served[Visit, Encoded],
+        request: RankRequest,
+        anonymous: Visit,
+        due_s: float,
+        missed: list[Service],
+    ) -> tuple[Visit | None, Encoded | None]:
+        """The visit if it may be personalised, and its history's encoding if it has one."""
+        until_s = due_s - self._owed_s
+        visit, user = await self._visits.personal(request, anonymous, until_s, missed), None
+        if visit and visit.steps and (user := await served.relay.ask(visit, until_s)) is None:
+            missed.append("triton")
+            return None, None
+        return visit, user
 
     async def _choose(
         self, ads: Candidates, request: RankRequest, visit: Visit, user: Encoded | None

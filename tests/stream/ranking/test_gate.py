@@ -1,45 +1,49 @@
 import asyncio
 import time
 
-from stream.ranking.gate import HELPING_S, Gate
+from stream.ranking.gate import FIRST_ROOM_S, Gate
 
 
-def entries(waits_s, work_s=HELPING_S):
-    """For a crowd that comes together: each one's number and whether it got in, as they are answered."""
-    gate, answered = Gate(), []
-
-    async def enter(number, wait_s):
-        inside = await gate.enter(work_s, time.monotonic() + wait_s)
-        answered.append((number, inside))
-
-    async def crowd():
-        await asyncio.gather(*(enter(*each) for each in enumerate(waits_s)))
-
-    asyncio.run(crowd())
-    return answered
+async def queue(gate, count, work_s=FIRST_ROOM_S, wait_s=600):
+    tasks = [asyncio.create_task(gate.enter(work_s, time.monotonic() + wait_s)) for _ in range(count)]
+    await asyncio.sleep(0)
+    return tasks
 
 
-def test_a_helping_goes_in_at_once_and_those_with_no_time_to_wait_stay_out():
-    assert entries([-60, -60, -60, 600], HELPING_S / 2) == [(0, True), (1, True), (2, False), (3, True)]
+async def entered(tasks):
+    await asyncio.sleep(0)
+    return [number for number, task in enumerate(tasks) if task.done() and not task.cancelled()]
 
 
-def test_the_oldest_goes_first():
-    assert entries([600] * 4) == [(number, True) for number in range(4)]
-
-
-def test_behind_a_stale_one_the_newest_goes_first(monkeypatch):
-    now_s, real = [0.0], time.monotonic
-
-    async def crowd():
-        gate, order = Gate(), []
-        tasks = [asyncio.create_task(gate.enter(HELPING_S, real() + 600)) for _ in range(5)]
-        for task in tasks:
-            task.add_done_callback(lambda task: order.append(tasks.index(task)))
+def test_the_oldest_goes_first_until_it_is_stale_and_one_that_is_cancelled_frees_its_place(monkeypatch):
+    async def scenario():
+        tasks = await queue(gate := Gate(), 6, 1)
+        assert await entered(tasks) == [0]
+        assert not await gate.enter(1, time.monotonic() - 1)
+        gate.leave(1, in_time=False)
+        assert await entered(tasks) == [0, 1]
+        later_s = time.monotonic() + 400
+        monkeypatch.setattr(time, "monotonic", lambda: later_s)
+        gate.leave(1, in_time=False)
+        tasks[5].cancel()
         await asyncio.sleep(0)
-        now_s[0] = 400
-        tasks[4].cancel()
-        await asyncio.wait(tasks)
-        return [number for number in order if number != 4]
+        assert await entered(tasks) == [0, 1, 4]
 
-    monkeypatch.setattr(time, "monotonic", lambda: real() + now_s[0])
-    assert asyncio.run(crowd()) == [0, 3, 2, 1]
+    asyncio.run(scenario())
+
+
+def test_the_room_grows_while_requests_are_in_time_and_shrinks_when_they_are_not():
+    async def scenario():
+        tasks, left = await queue(gate := Gate(), 200, work_s := FIRST_ROOM_S / 3.5), 0
+
+        async def inside_after(count, in_time):
+            nonlocal left
+            for _ in range(count):
+                gate.leave(work_s, in_time=in_time)
+            left += count
+            return len(await entered(tasks)) - left
+
+        assert [await inside_after(0, True), await inside_after(60, True)] == [4, 19]
+        assert await inside_after(20, False) == 1
+
+    asyncio.run(scenario())

@@ -204,7 +204,7 @@ def test_it_answers_without_a_frozen_or_dead_service_and_then_recovers(
 def test_the_last_to_come_are_shed_and_the_pool_outlives_mysql(
     live, database, shared_mysql, past, ads, monkeypatch
 ):
-    monkeypatch.setattr(ranker, "_REQUEST_S", 1)
+    monkeypatch.setattr(ranker, "_ANSWER_S", 1)
     settings = live.settings.replace(database)
     live.callback(shared_mysql.start)
 
