@@ -75,7 +75,8 @@ class Rebalancer:
         clicks = int(np.clip(round(ratio * self._unclicked), self._clicks, len(self._rows) - self._unclicked))
         # The extra clicks explain this much of the log-odds, so the heads need not.
         inflation = math.log(clicks / self._unclicked / self._real_ratio)
-        learner = learner_of(self._network.with_only_heads_learning(), self._recipe)
+        # SOAP would be quicker to learn what gives a synthetic click away.
+        learner = learner_of(self._network.with_only_heads_learning(), self._recipe, rotated=False)
         torch.manual_seed(self._seed)
         for rows in torch.split(torch.randperm(self._unclicked + clicks), self._recipe.batch_size):
             log_odds = learner.network.heads(self._rows[rows]).log_odds
