@@ -23,17 +23,19 @@ from clickwake.local import Anvil
 from core.errors import ClickwakeError
 
 PIPELINE_DEPTHS = (1, 20, 200)
-CHECKPOINT_INTERVAL_S = 0.2
+# Asking the node more often takes CPU from the writer, and less often adds to the wait for the last records.
+CHECKPOINT_INTERVAL_S = 0.5
 
 
 def run(quick: bool = False) -> dict[str, Any]:
     records, transactions = (300_000, 1000) if quick else (1_000_000, 3000)
     with started() as services:
         with Rig(services, {"chain.checkpoint_interval_s": str(CHECKPOINT_INTERVAL_S)}) as rig:
-            rate, gas = _ours(rig, records)
+            rate, gas, cpu_us = _ours(rig, records)
         baselines = {depth: _one_each(services.anvil, transactions, depth) for depth in PIPELINE_DEPTHS}
+    spent = "CPU µs a record: " + ", ".join(f"{name} {each_us}" for name, each_us in cpu_us.items())
     figures = (Column(header, justify="right") for header in ("Records", "Records/s", "Gas each", "Ratio"))
-    table = Table("", *figures, title="From Kafka to anchored")
+    table = Table("", *figures, title="From Kafka to anchored", caption=spent)
     table.add_row("The ledger", f"{records:,}", f"{rate:,.0f}", f"{gas:,.1f}")
     for depth, (their_rate, their_gas) in baselines.items():
         cells = f"{transactions:,}", f"{their_rate:,.0f}", f"{their_gas:,.0f}", f"{rate / their_rate:.1f}"
@@ -45,12 +47,13 @@ def run(quick: bool = False) -> dict[str, Any]:
         "ratio_unbatched": rate / baselines[1][0],
         "gas_per_record": gas,
         "records_per_s": rate,
+        "cpu_us_per_record": cpu_us,
         "baseline_records_per_s": best_rate,
         "baseline_gas_per_record": best_gas,
     }
 
 
-def _ours(rig: Rig, count: int) -> tuple[float, float]:
+def _ours(rig: Rig, count: int) -> tuple[float, float, dict[str, float]]:
     """The records wait in Kafka, and the clock starts when the writer is let go."""
     contract, anvil = Contract(rig.settings.chain), rig.services.anvil
     rig.send(consents(1, seed=0))
@@ -59,10 +62,16 @@ def _ours(rig: Rig, count: int) -> tuple[float, float]:
     first_block = _height(anvil)
     writer.freeze()
     rig.send(consents(count, seed=1))
+    children = {"writer": writer, "MySQL": rig.services.mysql.child}
+    before_s = {name: child.cpu_seconds() for name, child in children.items()}
     started_s = time.perf_counter()
     writer.thaw()
-    wait_for(lambda: contract.head().size == 1 + count, child=writer)
-    return count / (time.perf_counter() - started_s), _gas_since(anvil, first_block) / count
+    wait_for(lambda: contract.head().size == 1 + count, every_s=0.1, child=writer)
+    rate = count / (time.perf_counter() - started_s)
+    cpu_us = {
+        name: round(1e6 * (own.cpu_seconds() - before_s[name]) / count, 1) for name, own in children.items()
+    }
+    return rate, _gas_since(anvil, first_block) / count, cpu_us
 
 
 def _one_each(anvil: Anvil, count: int, depth: int) -> tuple[float, float]:
