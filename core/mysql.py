@@ -39,12 +39,22 @@ _PASSING = {
 _SESSION = "SET SESSION transaction_isolation = 'REPEATABLE-READ', innodb_lock_wait_timeout = 10"
 
 
+class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+    def _create_ssl_ctx(self, given: object) -> ssl.SSLContext:
+        """Unasked, PyMySQL tries TLS and checks nothing, yet spends 40 ms on loading every authority."""
+        if isinstance(given, ssl.SSLContext):
+            return given
+        unchecked = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        unchecked.check_hostname, unchecked.verify_mode = False, ssl.CERT_NONE
+        return unchecked
+
+
 class Database:
     """Connects when first used, and again after an `OutageError`. For one thread at a time."""
 
     def __init__(self, settings: MySql) -> None:
         self._options = _options(settings)
-        self._connection: pymysql.Connection[Any] | None = None
+        self._connection: _Connection | None = None
 
     def query(self, sql: str, *values: object) -> tuple[tuple[Any, ...], ...]:
         with self._cursor() as cursor:
@@ -82,7 +92,7 @@ class Database:
     @contextmanager
     def _cursor(self) -> Iterator[Cursor]:
         try:
-            self._connection = self._connection or pymysql.connect(**self._options)
+            self._connection = self._connection or _Connection(**self._options)
             with self._connection.cursor() as cursor:
                 yield cursor
         except pymysql.MySQLError as error:
