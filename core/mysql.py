@@ -39,7 +39,7 @@ _PASSING = {
 _SESSION = "SET SESSION transaction_isolation = 'REPEATABLE-READ', innodb_lock_wait_timeout = 10"
 
 
-class _Connection(pymysql.Connection):  # type: ignore[type-arg]
+class _Connection(pymysql.Connection):
     def _create_ssl_ctx(self, given: object) -> ssl.SSLContext:
         """Unasked, PyMySQL tries TLS and checks nothing, yet spends 40 ms on loading every authority."""
         if isinstance(given, ssl.SSLContext):
