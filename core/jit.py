@@ -39,4 +39,6 @@ def compiled(function: Function) -> Function:
     """Compile on first use, keep the machine code on disk, and release the GIL while it runs."""
     locators = InChosenFolder, BesideTheSource, InUserCache
     numba.config.CACHE_LOCATOR_CLASSES = ",".join(f"{__name__}.{locator.__name__}" for locator in locators)
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    return cast(
+        Function, numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    )

@@ -1,5 +1,6 @@
 """The `clickwake` command. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
 import gc
 from typing import Annotated
 
@@ -60,4 +61,6 @@ def _options(
 def main() -> None:
     # At Python's own threshold, collections take a quarter of the time of imports and of decoding.
     gc.set_threshold(50_000)
+    # And the collections at exit would add half a second to a command.
+    atexit.register(gc.freeze)
     app(prog_name="clickwake")
