@@ -15,10 +15,9 @@ _LEVELS = ("bias", "engagement_bias", "popularity")
 _DENSE = ("side", "history", "taste", "steps", "campaigns")
 
 
-def learner_of(network: Network, recipe: Recipe, *, rotated: bool = True) -> Learner[Network]:
+def learner_of(network: Network, recipe: Recipe) -> Learner[Network]:
     lstms = [name for name, _ in network.named_parameters() if ".weight_" in name]
-    dense = [*_DENSE, *lstms] if rotated else []
-    return Learner(network, recipe, optimizer=recipe.optimizer, levels=_LEVELS, dense=dense)
+    return Learner(network, recipe, optimizer=recipe.optimizer, levels=_LEVELS, dense=[*_DENSE, *lstms])
 
 
 def whole_loss(network: Network, batch: Batch, recipe: Recipe) -> Tensor:

@@ -25,6 +25,8 @@ from training.tuning.qso import minimise
 # With these the time and the memory do not grow with the log.
 _MAX_CLICKS, _MAX_UNCLICKED = 5000, 100_000
 _RATIOS_TRIED = 8
+# At the full learning rate, the heads forget the log and learn what gives a synthetic click away.
+_RATE_SHARE = 0.1
 
 
 class Rebalancer:
@@ -75,8 +77,8 @@ class Rebalancer:
         clicks = int(np.clip(round(ratio * self._unclicked), self._clicks, len(self._rows) - self._unclicked))
         # The extra clicks explain this much of the log-odds, so the heads need not.
         inflation = math.log(clicks / self._unclicked / self._real_ratio)
-        # SOAP would be quicker to learn what gives a synthetic click away.
-        learner = learner_of(self._network.with_only_heads_learning(), self._recipe, rotated=False)
+        gentler = self._recipe.model_copy(update={"learning_rate": _RATE_SHARE * self._recipe.learning_rate})
+        learner = learner_of(self._network.with_only_heads_learning(), gentler)
         torch.manual_seed(self._seed)
         for rows in torch.split(torch.randperm(self._unclicked + clicks), self._recipe.batch_size):
             log_odds = learner.network.heads(self._rows[rows]).log_odds
