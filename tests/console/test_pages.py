@@ -373,5 +373,7 @@ def test_another_site_cannot_act_for_a_signed_in_user(page, visit, live):
         press(page, "Win")
     assert posted.value.status == 401
     assert Registry(live.settings.registry, "content").current() == "1"
+    # Chromium can lose a request to close a page that is between two sites, and Playwright waits for ever.
+    page.wait_for_url(promote)
     page.close()
     page.errors.clear()
