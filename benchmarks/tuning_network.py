@@ -53,7 +53,7 @@ def compare() -> dict[str, dict[str, float]]:
 def _search(examples: Examples, sampler: BaseSampler, seed: int) -> Recipe:
     """Optuna's samplers cannot be kept within the cost budget, so a trial over it is refused for free."""
     start = CLICK_SEARCH.parameters_in(_BASE)
-    space = CLICK_SEARCH.space_around(_BASE, [start], _SETTINGS.max_cost_ratio)
+    space = CLICK_SEARCH.space_around(_BASE, [start], _SETTINGS.tuning.max_cost_ratio)
     study = optuna.create_study(sampler=sampler, pruner=pruner_for(_SETTINGS.tuning))
     study.enqueue_trial(start)
     for _ in range(TRIALS):
