@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from core.counts import AD_BAG, BAGS, CAMPAIGN_BAG, CONTEXT_BAG, HABIT_BAG
 from core.features import Features, Inputs
 from core.labels import Examples
+from core.predictor import chunks
 from core.rates import RATES, tally
 from core.recipe import Recipe
 from core.steps import Indices
@@ -15,6 +16,8 @@ from core.vocabulary import AD, CAMPAIGN, CATEGORY, CONTEXT, UNKNOWN, Vocabulary
 
 # How often training hides a history, or an impression's values, so that the unknown is ordinary.
 _HIDDEN_SHARE = 0.02
+# Counting all at once would set training's peak of memory.
+_STEPS_COUNTED_AT_ONCE = 1 << 18
 
 
 class Batch(NamedTuple):
@@ -73,13 +76,24 @@ def kept_share(click_rate: float, min_click_share: float) -> float:
     return click_rate / (1 - click_rate) * (1 - min_click_share) / min_click_share
 
 
+def _steps_read(examples: Examples) -> Indices:
+    at, (words, steps, start, end) = examples.impressions
+    edges = np.bincount(start, minlength=len(steps) + 1)
+    edges -= np.bincount(end, minlength=len(steps) + 1)
+    seen = np.zeros(len(words), np.bool_)
+    seen[at] = seen[steps[np.cumsum(edges, out=edges)[:-1] > 0]] = True
+    return np.flatnonzero(seen)
+
+
 def _vocabulary(examples: Examples, recipe: Recipe) -> Vocabulary:
     """The frequent values among the examples and their histories, with each step counted once."""
-    at, (words, steps, start, end) = examples.impressions
-    edges = np.bincount(start, minlength=len(steps) + 1) - np.bincount(end, minlength=len(steps) + 1)
-    seen = np.zeros(len(words), np.bool_)
-    seen[at] = seen[steps[np.cumsum(edges[:-1]) > 0]] = True
-    keys, counts = np.unique(mentioned(words, np.flatnonzero(seen)), return_counts=True)
+    words, steps = examples.impressions.histories.words, _steps_read(examples)
+    parts = [
+        np.unique(mentioned(words, steps[part]), return_counts=True)
+        for part in chunks(len(steps), _STEPS_COUNTED_AT_ONCE)
+    ]
+    keys, places = np.unique(np.concatenate([keys for keys, _ in parts]), return_inverse=True)
+    counts = np.bincount(places, np.concatenate([counts for _, counts in parts]))
     thresholds = {
         CAMPAIGN: recipe.min_campaign_count,
         CATEGORY: recipe.min_category_count,
