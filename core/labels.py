@@ -10,6 +10,7 @@ from xxhash import xxh3_64_intdigest
 
 from core import steps as step
 from core.consent import DEFAULT_RULES, Rules
+from core.distinct import distinct
 from core.errors import NoExamplesError
 from core.events import Consent, Erase, Event, Impression
 from core.history import NOBODY, Impressions
@@ -139,9 +140,7 @@ def _outcomes(timeline: Timeline, ids: Indices, shown_ms: Times, attribution_ms:
 
 def log_end_ms(times_ms: Times, attribution_ms: int) -> int:
     """The last time in the log, leaving out a few strays that come after a long silence."""
-    times_ms = np.sort(times_ms)
-    # `np.unique` would build a hash table, several times the size.
-    times_ms = times_ms[np.append(True, times_ms[1:] != times_ms[:-1])]
+    times_ms = distinct(times_ms)
     few = min(len(times_ms) // 100 + 1, (len(times_ms) - 1) // 2)
     tail_ms = times_ms[-1 - few :]
     silence_ms = max(attribution_ms, (tail_ms[0] - times_ms[few]) // 10)

@@ -9,6 +9,7 @@ from clickwake.simulator.catalogue import SHOPPING, TOPICS
 from clickwake.simulator.phrases import GOODS, RANGES
 from clickwake.simulator.traffic import Traffic
 from core.ads import Product
+from core.distinct import distinct
 from core.times import DAY_MS
 
 _MEAN_STARS = 3.6
@@ -43,7 +44,7 @@ def draw_ratings(traffic: Traffic) -> Ratings:
     rng, count = np.random.default_rng([traffic.seed, 2]), traffic.ratings
     popularity = (np.arange(traffic.products) + 20.0) ** -0.7
     drawn = rng.choice(traffic.products, count, p=popularity / popularity.sum())
-    pairs = np.unique(rng.integers(traffic.users, size=count) * traffic.products + drawn)
+    pairs = distinct(rng.integers(traffic.users, size=count) * traffic.products + drawn)
     user, product = np.divmod(pairs, traffic.products)
     raters, rater = np.unique(user, return_inverse=True)
     # A product's quality ignores the traffic's seed, as an ad's does.

@@ -8,6 +8,7 @@ import numpy as np
 
 from core.content.bundle import ContentDesign
 from core.content.terms import UNKNOWN_WORD, Lists, Means, Terms, interests, words_in
+from core.distinct import distinct
 from core.labels import Flags
 from core.predictor import chunks
 from core.settings.content import ContentRecipe
@@ -69,7 +70,7 @@ def _vocabulary(
     """
     users = np.unique(examples.users, return_inverse=True)[1]
     # Numbers of texts and keys never coincide, since the lowest key is above 2 ** 32.
-    met = np.unique(np.concatenate([np.unique(part) for part in _meetings(examples, users, design)]))
+    met = distinct(np.concatenate([distinct(part) for part in _meetings(examples, users, design)]))
     things, firsts = np.unique(met // len(users), return_index=True)
     sources, met_by = [], defaultdict(list)
     for thing, own in zip(things.tolist(), np.split(met % len(users), firsts[1:]), strict=True):
@@ -78,7 +79,7 @@ def _vocabulary(
         text = examples.texts[thing] if thing < len(examples.texts) else examples.meanings.get(thing)
         for word in words_in(text):
             met_by[word.term].append(own)
-    counts = {term: len(np.unique(np.concatenate(parts))) for term, parts in met_by.items()}
+    counts = {term: len(distinct(np.concatenate(parts))) for term, parts in met_by.items()}
     frequent = sorted(
         (term for term in counts if counts[term] >= recipe.min_word_count),
         key=lambda term: (-counts[term], term),

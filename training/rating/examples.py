@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.consent import DEFAULT_RULES, Rules
+from core.distinct import distinct
 from core.errors import NoExamplesError
 from core.events import Browse, Consent, Erase, Event, Rating
 from core.history import NOBODY
@@ -89,7 +90,7 @@ def read(events: Iterable[Event], rules: Rules = DEFAULT_RULES) -> Log:
     owners = np.unique(users, return_inverse=True)[1]
     pool, order = arranged(owners[kept], items[kept], stars[kept], times_ms[kept])
     # A time is replaced by its rank, so that it and a user fit in one number to search for.
-    moments_ms = np.unique(times_ms)
+    moments_ms = distinct(times_ms)
 
     def places(at_ms: Times) -> Indices:
         return owners * (len(moments_ms) + 1) + moments_ms.searchsorted(at_ms)
