@@ -32,7 +32,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """The first column is aligned left, and the figures right."""
     first, *rest = headings
     columns = (Column(heading, justify="right", overflow="fold") for heading in rest)
-    grid = Table(first, *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    grid = Table(first, *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
     Console().print(grid)
