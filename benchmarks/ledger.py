@@ -9,6 +9,7 @@ JSON-RPC batching, and `ratio_unbatched` against a request for each transaction.
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import requests
@@ -25,6 +26,7 @@ from core.errors import ClickwakeError
 PIPELINE_DEPTHS = (1, 20, 200)
 # Asking the node more often takes CPU from the writer, and less often adds to the wait for the last records.
 CHECKPOINT_INTERVAL_S = 0.5
+_HUNG_AFTER_S = 20
 
 
 def run(quick: bool = False) -> dict[str, Any]:
@@ -91,12 +93,17 @@ def _one_each(anvil: Anvil, count: int, depth: int) -> tuple[float, float]:
 
     with requests.Session() as session, ThreadPoolExecutor(1) as sender:
         session.trust_env = False
-        started_s = time.perf_counter()
+        post, started_s = partial(session.post, anvil.address, timeout=_HUNG_AFTER_S), time.perf_counter()
         sent = [
-            sender.submit(session.post, anvil.address, json=list(map(call, range(count)[at : at + depth])))
+            sender.submit(post, json=list(map(call, range(count)[at : at + depth])))
             for at in range(0, count, depth)
         ]
-        for answer in (answer for request in sent for answer in request.result().json()):
+        try:
+            answers = [answer for request in sent for answer in request.result().json()]
+        except requests.RequestException as error:
+            sender.shutdown(cancel_futures=True)
+            raise ClickwakeError(f"Anvil stopped answering the baseline: {error}. Run it again.") from None
+        for answer in answers:
             if "error" in answer:
                 raise ClickwakeError(f"Anvil refused the baseline's transaction: {answer['error']}")
         while int(anvil.rpc("eth_getTransactionCount", account.address, "latest"), 16) < count:
